@@ -1,0 +1,24 @@
+package domain
+
+// WaitFor says what keeps a cluster from counting as idle.
+type WaitFor string
+
+// The zero WaitFor means [WaitForJobsAndSSH].
+const (
+	WaitForJobsAndSSH WaitFor = "jobs_and_ssh"
+	WaitForJobs       WaitFor = "jobs"
+	WaitForNone       WaitFor = "none" // the time runs from the last job's submission
+)
+
+// Valid reports whether w is empty or one of the constants.
+func (w WaitFor) Valid() bool {
+	return w == "" || w == WaitForJobsAndSSH || w == WaitForJobs || w == WaitForNone
+}
+
+// Autostop says when a cluster gives its nodes back by itself. The zero value is never.
+type Autostop struct {
+	Enabled     bool    `json:"enabled"`
+	IdleMinutes int     `json:"idle_minutes"`
+	Down        bool    `json:"down"` // delete the cluster's files too
+	WaitFor     WaitFor `json:"wait_for,omitempty"`
+}
