@@ -1,0 +1,81 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/goccy/go-yaml"
+
+	"github.com/aloft-run/aloft/internal/textfile"
+)
+
+// Settings is the content of config.yaml in the home.
+type Settings struct {
+	APIServer APIServer `yaml:"api_server"`
+	Local     Local     `yaml:"local"`
+}
+
+// APIServer holds the settings of the server, and those by which a client finds it.
+type APIServer struct {
+	Endpoint    string  `yaml:"endpoint"` // empty is the local server
+	Token       string  `yaml:"service_account_token"`
+	MaxUploadGB float64 `yaml:"max_upload_gb"`
+	LogLevel    string  `yaml:"log_level"`
+}
+
+// Local overrides what the local infrastructure takes this machine to have. Zero is as detected.
+type Local struct {
+	CPUs     float64 `yaml:"cpus"`
+	MemoryGB float64 `yaml:"memory_gb"`
+}
+
+const defaultMaxUploadGB = 20
+
+// Settings reads config.yaml, which may be missing, and fills in the defaults.
+func (h Home) Settings() (Settings, error) {
+	path := h.Path("config.yaml")
+	var s Settings
+	if err := readYAML(path, &s, yaml.DisallowUnknownField()); err != nil {
+		return s, fmt.Errorf("%s: %w; docs/settings.md lists the settings", path, err)
+	}
+	for name, value := range map[string]float64{
+		"api_server.max_upload_gb": s.APIServer.MaxUploadGB,
+		"local.cpus":               s.Local.CPUs,
+		"local.memory_gb":          s.Local.MemoryGB,
+	} {
+		if !(value >= 0 && value < 1e6) {
+			return s, fmt.Errorf("%s: %s is %v; give a positive number below a million", path, name, value)
+		}
+	}
+	if s.APIServer.MaxUploadGB == 0 {
+		s.APIServer.MaxUploadGB = defaultMaxUploadGB
+	}
+	return s, nil
+}
+
+// readYAML decodes a file as people save it. A missing or empty file leaves v alone.
+func readYAML[T any](path string, v *T, options ...yaml.DecodeOption) error {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return err
+	}
+	err = yaml.NewDecoder(strings.NewReader(text), options...).Decode(v)
+	if located, ok := errors.AsType[yaml.Error](err); ok && located.GetToken() != nil {
+		// Not the library's own text: it quotes the lines around, where a token may be.
+		return fmt.Errorf("line %d: %s", located.GetToken().Position.Line, located.GetMessage())
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
