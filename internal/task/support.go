@@ -1,0 +1,99 @@
+package task
+
+import (
+	"maps"
+	"slices"
+)
+
+// This file is the one list of what a task file may say and Aloft cannot do.
+// To support a field, delete its row here and in docs/task-files.md.
+
+// runnable are the providers that tasks run on.
+var runnable = []string{Local}
+
+const (
+	refuse = true  // running without the field would not be the task that was asked for
+	warn   = false // running without the field is harmless
+)
+
+// gap is one row of the list. It yields a [Notice] when applies is true.
+type gap struct {
+	field   string
+	applies bool
+	refuse  bool
+	message string
+}
+
+func (f *File) gaps() []gap {
+	group := f.Execution == Parallel
+	return []gap{
+		{"execution", group, refuse, "job groups are not supported; put each task in a file of its own"},
+		{"pipeline", !group && len(f.Tasks) > 1, refuse, "several tasks in one file are not supported; put each in a file of its own"},
+	}
+}
+
+func (t *Task) gaps() []gap {
+	c := t.Config
+	rows := []gap{
+		{"service", t.Service != nil, refuse, "serving is not supported; remove the section to run the task as a job"},
+		{"pool", t.Pool != nil, refuse, "worker pools are not supported; remove the section to launch one cluster"},
+		{"volumes", len(t.Volumes) > 0, refuse, "volumes are not supported; use file_mounts, or a path that the nodes already have"},
+		{"event_callback", t.EventCallback != "", refuse, "callbacks are not supported; remove it"},
+		{"managed_secrets", len(t.ManagedSecrets) > 0, refuse, "secrets held by the server are not supported; list them under secrets and pass --secret"},
+		{"api_server_access", t.APIServerAccess, refuse, "tasks are not given access to the server; remove it, and pass a token with --secret"},
+		{"config.hooks", len(c.Hooks) > 0, refuse, "hooks are not supported; remove them, or trap the signal in run"},
+		{"config.active_workspace", c.ActiveWorkspace != "" && c.ActiveWorkspace != "default", refuse, "only the workspace default exists; remove it"},
+
+		{"inputs", len(t.Inputs) > 0, warn, "has no effect: it only prices transfers between public clouds"},
+		{"outputs", len(t.Outputs) > 0, warn, "has no effect: it only prices transfers between public clouds"},
+		{"config.slurm", len(c.Slurm.SbatchOptions) > 0 || c.Slurm.CPUPartition != "", warn, "has no effect: tasks do not run on Slurm"},
+		{"config.kubernetes", c.Kubernetes.given(), warn, "has no effect: tasks do not run on Kubernetes"},
+		{"config.ssh", c.SSH.given(), warn, "has no effect: tasks do not run on SSH pools"},
+		{"config.docker", len(c.DockerRunOptions) > 0, warn, "has no effect: tasks do not run in Docker"},
+		{"config.nvidia_gpus", c.DisableECC, warn, "has no effect: the GPUs' settings are left as they are"},
+	}
+	for _, m := range t.Mounts {
+		if m.Bucket != nil {
+			rows = append(rows, gap{"file_mounts." + t.Redact(m.Dest), true, refuse,
+				"buckets and URLs are not supported; mount a local path, or download the data in setup"})
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(c.Other)) {
+		rows = append(rows, gap{"config." + key, true, warn, "has no effect: Aloft does not use this setting"})
+	}
+	return rows
+}
+
+func (r Resources) gaps() []gap {
+	provider := r.Infra.Provider
+	cloud := slices.Contains(clouds, provider)
+	other := func(key string) bool { return r.Other[key] != nil }
+	return []gap{
+		{"resources.infra", cloud, refuse, provider + " is a public cloud, where Aloft does not run tasks; choose another place with --infra"},
+		{"resources.infra", !cloud && provider != "" && !slices.Contains(runnable, provider), refuse, provider + " is not supported; pass --infra local"},
+		{"resources.instance_type", r.InstanceType != "", refuse,
+			r.InstanceType + " is a public cloud's instance type; ask for cpus, memory and accelerators, or pass --instance-type none"},
+		{"resources.image_id", r.ImageID != "" || len(r.ImageByRegion) > 0, refuse, "images are not supported; remove it, or pass --image-id none"},
+		{"resources.ports", len(r.Ports) > 0, refuse, "opening ports is not supported; remove it, or pass --ports none"},
+		{"resources.use_spot", r.UseSpot, refuse, "spot instances are not supported; remove it, or pass --no-use-spot"},
+		{"resources.job_recovery", r.JobRecovery != nil, refuse, "managed jobs are not supported, so nothing would recover the task; remove it"},
+		{"resources.autostop.hook", r.AutostopHook != nil, refuse, "hooks are not supported; remove it"},
+		{"resources.hooks", other("hooks"), refuse, "hooks are not supported; remove them, or trap the signal in run"},
+		{"resources.volumes", other("volumes"), refuse, "volumes are not supported; use file_mounts, or a path that the nodes already have"},
+		{"resources.accelerator_args", other("accelerator_args"), refuse, "these are for a public cloud's TPUs, which are not supported; remove them"},
+		{"resources.local_disk", other("local_disk"), refuse, "a public cloud's instance storage is not supported; remove it"},
+
+		{"resources.disk_size", r.DiskGB != 0 && r.DiskGB != DefaultDiskGB, warn, "has no effect: nodes keep the disks that they have"},
+		{"resources.disk_tier", r.DiskTier != "", warn, "has no effect: nodes keep the disks that they have"},
+		{"resources.ephemeral_storage", other("ephemeral_storage"), warn, "has no effect: nodes keep the disks that they have"},
+		{"resources.network_tier", r.NetworkTier != "", warn, "has no effect: nodes keep the network that they have"},
+		{"resources.labels", len(r.Labels) > 0, warn, "has no effect: nodes are not labelled"},
+		{"resources.priority", r.Priority != 0, warn, "has no effect: jobs start in the order of their submission"},
+		{"resources.priority_class", other("priority_class"), warn, "has no effect: jobs start in the order of their submission"},
+		{"resources.max_hourly_cost", other("max_hourly_cost"), warn, "has no effect: nodes have no price"},
+	}
+}
+
+func (p PodConfig) given() bool {
+	return p.Pod != nil || p.CustomMetadata != nil || p.ProvisionTimeout != nil
+}
