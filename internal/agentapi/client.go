@@ -1,0 +1,196 @@
+package agentapi
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/aloft-run/aloft/internal/agentapi/wire"
+)
+
+const (
+	handshakeTimeout = 30 * time.Second
+	idleChannels     = 8
+)
+
+// Client is one connection to one agent. It is safe for concurrent use and does
+// not reconnect. Every call may be repeated. An error that repeating will not
+// mend is a *domain.Error.
+type Client struct {
+	conn      net.Conn
+	transport *http.Transport
+	done      chan struct{}
+}
+
+var _ Records = (*Client)(nil)
+
+// Connect logs in to the agent at the other end of conn, which must prove that
+// it has the same seed. The client owns conn, and closes it on failure too. The
+// context governs only the login.
+func Connect(ctx context.Context, conn net.Conn, seed []byte) (*Client, error) {
+	watched := &wire.WatchedConn{Conn: conn}
+	session, err := logIn(ctx, watched, seed)
+	if err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("log in to the agent: %w", err)
+	}
+	c := &Client{conn: conn, done: make(chan struct{}), transport: &http.Transport{
+		MaxIdleConnsPerHost: idleChannels,
+		DisableCompression:  true,
+		DialContext: func(context.Context, string, string) (net.Conn, error) {
+			ch, requests, err := session.OpenChannel(wire.ChannelType, nil)
+			if err != nil {
+				return nil, err
+			}
+			return wire.ChannelConn(ch, requests), nil
+		},
+	}}
+	go func() {
+		watched.KeepAlive(session)
+		close(c.done)
+	}()
+	return c, nil
+}
+
+func logIn(ctx context.Context, conn net.Conn, seed []byte) (*ssh.Client, error) {
+	keys, err := DeriveKeys(seed)
+	if err != nil {
+		return nil, err
+	}
+	control, err := ssh.NewSignerFromKey(keys.Control)
+	if err != nil {
+		return nil, err
+	}
+	host, err := ssh.NewPublicKey(keys.Host.Public())
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	// Not a deadline: conn may be a stream through a relay, which has none.
+	stop := context.AfterFunc(ctx, func() { conn.Close() })
+	session, channels, requests, err := ssh.NewClientConn(conn, "agent", &ssh.ClientConfig{
+		User:            "aloft",
+		Auth:            []ssh.AuthMethod{ssh.PublicKeys(control)},
+		HostKeyCallback: ssh.FixedHostKey(host),
+	})
+	if !stop() {
+		return nil, ctx.Err()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return ssh.NewClient(session, channels, requests), nil
+}
+
+// Close ends the connection, and with it the calls in progress. The agent goes on.
+func (c *Client) Close() error { return c.conn.Close() }
+
+// Done is closed when the connection has ended, or the agent has been silent for 30 to 40 seconds.
+func (c *Client) Done() <-chan struct{} { return c.done }
+
+// Join tells the head its cluster's nodes, by rank, itself included. No job starts before it.
+func (c *Client) Join(ctx context.Context, nodes []Node) error {
+	return send(ctx, c, wire.PathJoin, nodes)
+}
+
+// Submit hands the head a job, an autostop setting or both, and returns once the
+// job is in the journal. A submission whose job id is known changes nothing. It
+// is refused with ErrMismatch if the job can never fit, with ErrDiskFull if the
+// journal cannot be written, and with ErrNotUp if the cluster is ending.
+func (c *Client) Submit(ctx context.Context, s Submission) error {
+	return send(ctx, c, wire.PathSubmit, s)
+}
+
+// Cancel ends jobs, and returns once they have ended. It passes over ids that are unknown or finished.
+func (c *Client) Cancel(ctx context.Context, ids []int) error {
+	return send(ctx, c, wire.PathCancel, ids)
+}
+
+// Shutdown makes the agent cancel every job for the given reason, end its peers
+// and exit. It returns once the agent has let go of its state directory.
+func (c *Client) Shutdown(ctx context.Context, reason string) error {
+	if err := send(ctx, c, wire.PathShutdown, reason); err != nil {
+		return err
+	}
+	select {
+	case <-c.done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// PollRequest is the body of a poll.
+type PollRequest struct {
+	Cursor Cursor        `json:"cursor"`
+	Wait   time.Duration `json:"wait_ns"`
+}
+
+// Poll implements [Records].
+func (c *Client) Poll(ctx context.Context, cursor Cursor, wait time.Duration) (Changes, error) {
+	return call[Changes](ctx, c, wire.PathPoll, PollRequest{Cursor: cursor, Wait: wait})
+}
+
+// ReadLog implements [Records]. If the connection breaks, reading fails; it never just ends.
+func (c *Client) ReadLog(ctx context.Context, job int, offset, length int64) (io.ReadCloser, error) {
+	resp, err := post(ctx, c, wire.PathLog, wire.LogRange{Job: job, Offset: offset, Length: length}, nil)
+	if err != nil {
+		return nil, err
+	}
+	return resp.Body, nil
+}
+
+func send[In any](ctx context.Context, c *Client, path string, in In) error {
+	_, err := call[struct{}](ctx, c, path, in)
+	return err
+}
+
+func call[Out, In any](ctx context.Context, c *Client, path string, in In) (Out, error) {
+	var out Out
+	resp, err := post(ctx, c, path, in, nil)
+	if err != nil {
+		return out, err
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if err == nil {
+		err = json.Unmarshal(body, &out)
+	}
+	if err != nil {
+		return out, fmt.Errorf("read the agent's reply to %s: %w", path, err)
+	}
+	return out, nil
+}
+
+// post sends in as JSON, followed by rest if that is not nil.
+func post[In any](ctx context.Context, c *Client, path string, in In, rest io.Reader) (*http.Response, error) {
+	head, err := json.Marshal(in)
+	if err != nil {
+		return nil, err
+	}
+	var body io.Reader = bytes.NewReader(head)
+	if rest != nil {
+		body = io.MultiReader(body, rest)
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://agent"+path, body)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := c.transport.RoundTrip(req)
+	if err != nil {
+		return nil, fmt.Errorf("call the agent's %s: %w", path, err)
+	}
+	if resp.StatusCode != http.StatusOK {
+		defer resp.Body.Close()
+		return nil, wire.ReadError(resp)
+	}
+	return resp, nil
+}

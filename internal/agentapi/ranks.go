@@ -1,0 +1,81 @@
+package agentapi
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strconv"
+
+	"github.com/aloft-run/aloft/internal/agentapi/wire"
+)
+
+// This file is the head's side of its talk with a peer. For each rank it calls
+// StartRank, then PullRank until the exit code comes, and StopRank at any time.
+
+// ExitKilled is the exit code of a rank that the agent ended.
+const ExitKilled = 137
+
+// Stage is one of a job's two scripts.
+type Stage string
+
+// What a successful setup leaves in the background lives on; what a run leaves does not.
+const (
+	StageSetup Stage = "setup"
+	StageRun   Stage = "run"
+)
+
+// RankID names one script of one job on the node that is asked.
+type RankID struct {
+	Job   int   `json:"job"`
+	Stage Stage `json:"stage"`
+}
+
+// RankSpec is a script to run on one node.
+type RankSpec struct {
+	ID      RankID            `json:"id"`
+	Script  string            `json:"script"`
+	Env     map[string]string `json:"env"`               // laid over the agent's own
+	Secrets []string          `json:"secrets,omitempty"` // values to hide in the output
+}
+
+// RankPull asks for a rank's output from Offset on, and lets the node forget what lies before.
+type RankPull struct {
+	ID     RankID `json:"id"`
+	Offset int64  `json:"offset"`
+}
+
+// RankOutput is a piece of a rank's output.
+type RankOutput struct {
+	Data []byte
+	// ExitCode is set, and Data empty, once all output has been acknowledged and the rank has ended.
+	ExitCode *int
+}
+
+// StartRank starts a script unless its id has been started or stopped before.
+// It returns the script's process id, or 0 if it was stopped first.
+func (c *Client) StartRank(ctx context.Context, spec RankSpec) (int, error) {
+	return call[int](ctx, c, wire.PathRankStart, spec)
+}
+
+// PullRank waits until there is output at the offset or the rank has ended. The result may use buf's memory.
+func (c *Client) PullRank(ctx context.Context, pull RankPull, buf []byte) (RankOutput, error) {
+	resp, err := post(ctx, c, wire.PathRankPull, pull, nil)
+	if err != nil {
+		return RankOutput{}, err
+	}
+	defer resp.Body.Close()
+	if text := resp.Header.Get(wire.HeaderExit); text != "" {
+		code, err := strconv.Atoi(text)
+		return RankOutput{ExitCode: &code}, err
+	}
+	n, err := io.ReadFull(resp.Body, buf[:min(int64(len(buf)), max(resp.ContentLength, 0))])
+	if err != nil {
+		return RankOutput{}, fmt.Errorf("read a rank's output: %w", err)
+	}
+	return RankOutput{Data: buf[:n]}, nil
+}
+
+// StopRank begins to end a script's processes, or keeps it from ever starting.
+func (c *Client) StopRank(ctx context.Context, id RankID) error {
+	return send(ctx, c, wire.PathRankStop, id)
+}

@@ -1,0 +1,74 @@
+package wire
+
+import (
+	"io"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// A peer from which nothing has come for keepaliveMisses intervals is given up.
+const (
+	keepaliveInterval = 10 * time.Second
+	keepaliveMisses   = 3
+)
+
+// ChannelConn makes a net.Conn of an SSH channel. It goes through a pipe because
+// net/http relies on deadlines, and on Close to interrupt a Read, and a channel has neither.
+func ChannelConn(ch ssh.Channel, requests <-chan *ssh.Request) net.Conn {
+	near, far := net.Pipe()
+	go ssh.DiscardRequests(requests)
+	go func() {
+		_, _ = io.Copy(ch, far)
+		ch.Close()
+	}()
+	go func() {
+		_, _ = io.Copy(far, ch)
+		far.Close()
+		_, _ = io.Copy(io.Discard, ch)
+	}()
+	return near
+}
+
+// WatchedConn is a connection that notices when its peer falls silent.
+type WatchedConn struct {
+	net.Conn
+	heard atomic.Bool
+}
+
+func (c *WatchedConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if n > 0 {
+		c.heard.Store(true)
+	}
+	return n, err
+}
+
+// KeepAlive pings the SSH session that runs over c and closes c if the peer is
+// silent. It returns when the session has ended. Any byte counts as an answer,
+// since on a slow link a ping can wait long behind a transfer.
+func (c *WatchedConn) KeepAlive(session ssh.Conn) {
+	ended := make(chan struct{})
+	go func() {
+		_ = session.Wait()
+		close(ended)
+	}()
+	defer c.Close()
+	tick := time.NewTicker(keepaliveInterval)
+	defer tick.Stop()
+	for misses := 0; misses < keepaliveMisses; {
+		select {
+		case <-ended:
+			return
+		case <-tick.C:
+		}
+		if c.heard.Swap(false) {
+			misses = 0
+			continue
+		}
+		misses++
+		go session.SendRequest("keepalive@openssh.com", true, nil) //nolint:errcheck // only the silence matters
+	}
+}
