@@ -1,0 +1,72 @@
+# Temporal's dynamic config for Aloft. The embedded server has this file built
+# in; an outside Temporal reads it through dynamicConfigClient.filepath.
+
+# --- Latency
+
+# Each step of a workflow passes through the transfer queue, whose default of 20
+# reads a second puts 50 ms between steps.
+history.transferProcessorMaxPollRPS:
+  - value: 2000
+history.timerProcessorMaxPollRPS:
+  - value: 200
+# No timer or retry fires sooner than this after it is set (default 1s).
+history.timerProcessorMaxTimeShift:
+  - value: 100ms
+# With few pollers, more partitions only make a task wait to be forwarded.
+matching.numTaskqueueReadPartitions:
+  - value: 1
+matching.numTaskqueueWritePartitions:
+  - value: 1
+# A workflow may end and be started again under the same id at once (default 1s).
+history.workflowIdReuseMinimalInterval:
+  - value: 0s
+    constraints: {namespace: aloft}
+# One page of the web UI can make more than the default 10 queries a second.
+frontend.namespaceRPS.visibility:
+  - value: 100
+    constraints: {namespace: aloft}
+
+# --- Recovery
+
+# A workflow task that a crash cut short is repeated after this long (default 10s).
+history.defaultWorkflowTaskTimeout:
+  - value: 5s
+    constraints: {namespace: aloft}
+
+# --- Memory
+
+# Histories beyond the caches are read from the database again.
+history.hostLevelCacheMaxSize:
+  - value: 4096
+history.eventsHostLevelCacheMaxSizeBytes:
+  - value: 16777216
+# Goroutines that run queued tasks (default 512 each). Aloft neither replicates nor archives.
+history.transferProcessorSchedulerWorkerCount:
+  - value: 128
+history.timerProcessorSchedulerWorkerCount:
+  - value: 64
+history.visibilityProcessorSchedulerWorkerCount:
+  - value: 16
+history.archivalProcessorSchedulerWorkerCount:
+  - value: 1
+history.ReplicationProcessorSchedulerWorkerCount:
+  - value: 1
+history.ReplicationLowPriorityProcessorSchedulerWorkerCount:
+  - value: 1
+
+# --- Unused features. The scheduler stays on, for Temporal Schedules.
+
+# The version check reports to Temporal's makers.
+frontend.enableServerVersionCheck:
+  - value: false
+worker.taskQueueScannerEnabled:
+  - value: false
+worker.historyScannerEnabled:
+  - value: false
+frontend.enableBatcher:
+  - value: false
+worker.enableNamespaceBatcher:
+  - value: false
+# Without this worker, the history service closes a workflow's children itself.
+system.enableParentClosePolicyWorker:
+  - value: false
