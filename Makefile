@@ -1,0 +1,60 @@
+# make         build bin/aloft, bin/aloftd and bin/aloft-agent
+# make agents  also build the agent for linux/amd64 and linux/arm64 nodes
+# make hello   run examples/hello.yaml on this machine
+# make test    run all tests
+# make bench   measure the built binaries
+# make lint    run go vet, golangci-lint and workflowcheck
+# make clean   remove bin/
+
+# Builds, tests and linters share one cache only while their compiler flags
+# agree, and Temporal's server takes minutes to compile: so no -trimpath.
+export CGO_ENABLED := 0
+
+GO            ?= go
+GOLANGCI_LINT ?= golangci-lint
+
+# Without a release tag or outside Git these are empty, and internal/version has defaults.
+VERSION ?= $(patsubst v%,%,$(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null))
+COMMIT  ?= $(shell git rev-parse HEAD 2>/dev/null)
+
+STAMP := github.com/aloft-run/aloft/internal/version
+BUILD  = $(GO) build -ldflags '-s -w -X $(STAMP).Version=$(VERSION) -X $(STAMP).Commit=$(COMMIT)'
+AGENTS := bin/aloft-agent-linux-amd64 bin/aloft-agent-linux-arm64
+
+# Installed apart from go.mod, so that it cannot move the Temporal versions there.
+WORKFLOWCHECK_VERSION := v0.6.0
+WORKFLOWCHECK := bin/tools/workflowcheck-$(WORKFLOWCHECK_VERSION)/workflowcheck
+
+.PHONY: build agents $(AGENTS) hello test bench lint clean
+
+build:
+	$(BUILD) -o bin/ ./cmd/...
+
+agents: build $(AGENTS)
+
+$(AGENTS): bin/aloft-agent-linux-%:
+	GOOS=linux GOARCH=$* $(BUILD) -o $@ ./cmd/aloft-agent
+
+hello: build
+	bin/aloft launch -y -c hello --infra local --down examples/hello.yaml
+
+test bench: export ALOFT_TEST_BIN := $(CURDIR)/bin
+
+# The tests under test/ run other programs, whose changes Go's test cache cannot see.
+test: build
+	$(GO) test $$($(GO) list ./... | grep -v '^github.com/aloft-run/aloft/test/')
+	$(GO) test -count=1 ./test/...
+
+bench: build
+	$(GO) run ./test/bench
+
+lint: $(WORKFLOWCHECK)
+	$(GO) vet ./...
+	$(GOLANGCI_LINT) run ./...
+	$(WORKFLOWCHECK) -test=false ./workflows/...
+
+$(WORKFLOWCHECK):
+	GOBIN="$(CURDIR)/$(@D)" $(GO) install go.temporal.io/sdk/contrib/tools/workflowcheck@$(WORKFLOWCHECK_VERSION)
+
+clean:
+	rm -rf bin
