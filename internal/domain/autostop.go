@@ -1,5 +1,7 @@
 package domain
 
+import "fmt"
+
 // WaitFor says what keeps a cluster from counting as idle.
 type WaitFor string
 
@@ -21,4 +23,21 @@ type Autostop struct {
 	IdleMinutes int     `json:"idle_minutes"`
 	Down        bool    `json:"down"` // delete the cluster's files too
 	WaitFor     WaitFor `json:"wait_for,omitempty"`
+}
+
+// String is a sentence that says what will happen.
+func (a Autostop) String() string {
+	verb, when := "stop", "as soon as it is idle"
+	if a.Down {
+		verb = "be taken down"
+	}
+	switch {
+	case !a.Enabled:
+		return "The cluster will not stop by itself."
+	case a.WaitFor == WaitForNone:
+		when = fmt.Sprintf("%d min after its last job was submitted", a.IdleMinutes)
+	case a.IdleMinutes > 0:
+		when = fmt.Sprintf("once it has been idle for %d min", a.IdleMinutes)
+	}
+	return "The cluster will " + verb + " " + when + "."
 }

@@ -1,0 +1,177 @@
+package domain
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+)
+
+// DefaultWorkspace always exists.
+const DefaultWorkspace = "default"
+
+// Role is what a user may do.
+type Role string
+
+// RoleAdmin may touch every object, and use the server's own machine.
+const RoleAdmin Role = "admin"
+
+// User is someone who calls the API.
+type User struct {
+	ID   string
+	Name string
+	Role Role
+}
+
+// Cluster is a named set of nodes and their files. It outlives its allocations:
+// a stop ends one, and a start makes the next.
+type Cluster struct {
+	ID        string // never reused, unlike Name
+	Name      string
+	Owner     User
+	Workspace string
+	Status    ClusterStatus
+	// Placement is where its files are. It is nil until a launch tries a place,
+	// and final once EverUp.
+	Placement *Placement
+	TaskID    string // the task that it was placed for
+	EverUp    bool
+	Autostop  Autostop
+	// Allocation is the one that it holds or waits for, or nil.
+	Allocation *Allocation
+	// LaunchRequest is the latest launch or start; its log is the provision log.
+	LaunchRequest string
+	LaunchedAt    time.Time
+	LastUse       string
+	LastEvent     string
+}
+
+// Placement is a place and a size for a cluster's nodes.
+type Placement struct {
+	Kind     string  `json:"kind"`           // of infrastructure, as in --infra
+	Site     string  `json:"site,omitempty"` // SkyPilot's region
+	Zone     string  `json:"zone,omitempty"`
+	Nodes    int     `json:"nodes"`
+	CPUs     float64 `json:"cpus"` // this and the rest are for each node
+	MemoryGB float64 `json:"memory_gb"`
+	GPU      string  `json:"gpu,omitempty"`
+	GPUs     float64 `json:"gpus,omitempty"`
+	// Candidate is the index, among the task's candidates, of the one that this satisfies.
+	Candidate int `json:"candidate"`
+}
+
+// Infra is the place as --infra spells it.
+func (p Placement) Infra() string {
+	s := p.Kind
+	if p.Site != "" {
+		s += "/" + p.Site
+	}
+	if p.Zone != "" {
+		s += "/" + p.Zone
+	}
+	return s
+}
+
+// Accelerators is a node's GPUs as --gpus spells them, or "".
+func (p Placement) Accelerators() string {
+	if p.GPUs == 0 {
+		return ""
+	}
+	return p.GPU + ":" + Number(p.GPUs)
+}
+
+// Size reads like "2x(gpus=H100:2, cpus=8, mem=32)".
+func (p Placement) Size() string {
+	gpus := ""
+	if p.GPUs > 0 {
+		gpus = "gpus=" + p.Accelerators() + ", "
+	}
+	return fmt.Sprintf("%dx(%scpus=%s, mem=%s)", p.Nodes, gpus, Number(p.CPUs), Number(p.MemoryGB))
+}
+
+// Number writes a count of CPUs, GPUs or gigabytes briefly.
+func Number(x float64) string { return strconv.FormatFloat(x, 'g', 6, 64) }
+
+// AllocationState is where an allocation is in its life. It only moves forward.
+type AllocationState string
+
+// The states of an allocation, in order.
+const (
+	AllocationCreating AllocationState = "CREATING" // recorded; the site may or may not have it
+	AllocationQueued   AllocationState = "QUEUED"   // the site has it, and it waits for nodes
+	AllocationRunning  AllocationState = "RUNNING"  // every agent listens
+	AllocationEnded    AllocationState = "ENDED"    // on evidence; parts of it may be left
+	AllocationReleased AllocationState = "RELEASED" // nothing runs, and its records are collected
+)
+
+// Live reports whether the allocation holds nodes or may yet get them.
+func (s AllocationState) Live() bool { return s != AllocationEnded && s != AllocationReleased }
+
+// Allocation is one spell of holding nodes on a site, with an agent on each.
+type Allocation struct {
+	ID          string
+	ClusterID   string
+	ClusterName string
+	Owner       string // whose login it was made with
+	RequestID   string // the launch or start that made it
+	Placement   Placement
+	Observation
+	// Notice is "no contact since …" while the head agent cannot be reached.
+	Notice string
+	// JournalOffset is how much of the head agent's journal the store reflects.
+	JournalOffset int64
+	// SelfRelease is set once the journal says that the head agent gave the nodes back.
+	SelfRelease Release
+}
+
+// Observation is what a site says about an allocation.
+type Observation struct {
+	State  AllocationState
+	Handle string // the site's own name for it, such as a Slurm job id
+	Nodes  []Node // by rank, once it runs
+	Reason string // why it waits, or why it ended, in the site's words
+}
+
+// Node is a machine, or a share of one, in a running allocation.
+type Node struct {
+	Name string   `json:"name"`
+	IP   string   `json:"ip"`
+	Addr string   `json:"addr"`           // where its agent listens, as its peers reach it
+	GPUs []string `json:"gpus,omitempty"` // device ids
+}
+
+// Release is a way to give a cluster's nodes back.
+type Release string
+
+// A stop keeps the cluster and its files; a down removes both.
+const (
+	ReleaseStop Release = "stop"
+	ReleaseDown Release = "down"
+)
+
+// EventType sorts a cluster's events as SkyPilot does.
+type EventType string
+
+// The types of event.
+const (
+	EventStatusChange EventType = "STATUS_CHANGE"
+	EventDebug        EventType = "DEBUG"
+)
+
+// ClusterEvent is something that happened to a cluster.
+type ClusterEvent struct {
+	Time   time.Time
+	Type   EventType
+	Status ClusterStatus // after the event
+	Reason string
+}
+
+// Site is a place where a user can get nodes, as the last check found it.
+type Site struct {
+	Kind    string
+	Name    string // empty for a kind with one site
+	Enabled bool
+	Detail  string // what it has, or what is wrong and how to mend it
+}
+
+// Infra is the site as --infra spells it.
+func (s Site) Infra() string { return Placement{Kind: s.Kind, Site: s.Name}.Infra() }

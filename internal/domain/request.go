@@ -1,0 +1,68 @@
+package domain
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// RequestName says what a request asks for. The values are SkyPilot's, whose
+// client picks its decoder by them.
+type RequestName string
+
+// Orders change a cluster. Its workflow carries them out one at a time.
+const (
+	RequestLaunch   RequestName = "sky.launch"
+	RequestStart    RequestName = "sky.start"
+	RequestExec     RequestName = "sky.exec"
+	RequestCancel   RequestName = "sky.cancel"
+	RequestAutostop RequestName = "sky.autostop"
+	RequestStop     RequestName = "sky.stop"
+	RequestDown     RequestName = "sky.down"
+)
+
+// Inquiries ask the sites something. A dry run of a launch or an exec is one too.
+const (
+	RequestCheck    RequestName = "sky.check"
+	RequestOptimize RequestName = "sky.optimize"
+	RequestRefresh  RequestName = "sky.status"
+)
+
+// Request is a call to the API that has an id, a log and a result.
+type Request struct {
+	ID        string
+	Name      RequestName
+	Owner     User
+	Workspace string
+	// ClusterID is set on orders alone; ClusterName on whatever names a cluster.
+	ClusterID   string
+	ClusterName string
+	TaskID      string
+	Params      Params
+	Status      RequestStatus
+	// Interrupted asks a running request to undo its work and end as cancelled.
+	Interrupted bool
+	Result      json.RawMessage
+	Error       *Error
+	CreatedAt   time.Time
+	FinishedAt  time.Time
+}
+
+// Log names the request's log.
+func (r Request) Log() LogID { return RequestLog(r.ID) }
+
+// RequestLog names the log of the request with the given id.
+func RequestLog(id string) LogID { return LogID("requests/" + id) }
+
+// Params holds a request's options. Each kind of request reads those that it has flags for.
+type Params struct {
+	Command      string    `json:"command,omitempty"` // as typed, without secrets
+	RetryUntilUp bool      `json:"retry_until_up,omitempty"`
+	NoSetup      bool      `json:"no_setup,omitempty"`
+	Fast         bool      `json:"fast,omitempty"`
+	Autostop     *Autostop `json:"autostop,omitempty"` // nil leaves it to the task, or as it is
+	Purge        bool      `json:"purge,omitempty"`
+	JobIDs       []int     `json:"job_ids,omitempty"`
+	All          bool      `json:"all,omitempty"`
+	AllUsers     bool      `json:"all_users,omitempty"`
+	Names        []string  `json:"names,omitempty"` // of clusters to refresh, or of infrastructure to check
+}

@@ -1,0 +1,85 @@
+package store
+
+import (
+	"context"
+	"sync"
+
+	"github.com/aloft-run/aloft/internal/domain"
+)
+
+// Topic names rows that can be watched for changes.
+type Topic string
+
+// The topics that span all clusters.
+const (
+	AllocationsTopic Topic = "allocations" // an allocation has changed state
+	WorkTopic        Topic = "work"        // a workflow has something new to read
+)
+
+// LogTopic changes when the log grows, or the request or job that it belongs to changes.
+func LogTopic(id domain.LogID) Topic { return Topic(id) }
+
+// hub tells the goroutines of this process about its own writes.
+type hub struct {
+	mu       sync.Mutex
+	watchers map[Topic]map[chan struct{}]struct{}
+}
+
+// Watch returns a channel that receives after the topic has changed, once for
+// any number of changes, until stop is called. Watch first, then read.
+func (s *Store) Watch(topic Topic) (changed <-chan struct{}, stop func()) {
+	h, ch := &s.changes, make(chan struct{}, 1)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.watchers == nil {
+		h.watchers = map[Topic]map[chan struct{}]struct{}{}
+	}
+	if h.watchers[topic] == nil {
+		h.watchers[topic] = map[chan struct{}]struct{}{}
+	}
+	h.watchers[topic][ch] = struct{}{}
+	return ch, func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		delete(h.watchers[topic], ch)
+		if len(h.watchers[topic]) == 0 {
+			delete(h.watchers, topic)
+		}
+	}
+}
+
+// Watched reports whether anyone watches the topic.
+func (s *Store) Watched(topic Topic) bool {
+	s.changes.mu.Lock()
+	defer s.changes.mu.Unlock()
+	return len(s.changes.watchers[topic]) > 0
+}
+
+// Await calls done now and after each change of the topic, until it is true or fails.
+func (s *Store) Await(ctx context.Context, topic Topic, done func() (bool, error)) error {
+	changed, stop := s.Watch(topic)
+	defer stop()
+	for {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (h *hub) publish(topics []Topic) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, topic := range topics {
+		for ch := range h.watchers[topic] {
+			select {
+			case ch <- struct{}{}:
+			default:
+			}
+		}
+	}
+}

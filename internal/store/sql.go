@@ -1,0 +1,201 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// querier runs reads, inside a write or outside one.
+type querier interface {
+	query(query string, args ...any) (*sql.Rows, error)
+}
+
+// reading is a querier on the read connections.
+type reading struct {
+	ctx context.Context
+	db  *sql.DB
+}
+
+func (s *Store) read(ctx context.Context) reading { return reading{ctx, s.reader} }
+
+func (r reading) query(query string, args ...any) (*sql.Rows, error) {
+	return r.db.QueryContext(r.ctx, query, args...)
+}
+
+// tx is a write under way. The first statement that fails makes the later ones
+// do nothing, and is what the write returns.
+type tx struct {
+	sql     *sql.Tx
+	now     time.Time
+	err     error
+	changed []Topic
+}
+
+// write runs do in a transaction and, once that is committed, tells those who watch.
+func (s *Store) write(ctx context.Context, do func(*tx) error) error {
+	conn, err := s.writer.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	// Once begun, a write runs to its end: cancelling would leave its outcome in doubt.
+	sqlTx, err := conn.BeginTx(context.WithoutCancel(ctx), nil)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = sqlTx.Rollback() }() // does nothing after a commit
+	t := &tx{sql: sqlTx, now: time.Now()}
+	if err := do(t); t.err != nil {
+		return t.err
+	} else if err != nil {
+		return err
+	}
+	if err := sqlTx.Commit(); err != nil {
+		return err
+	}
+	s.changes.publish(t.changed)
+	return nil
+}
+
+// exec runs a statement and reports whether it changed a row.
+func (t *tx) exec(query string, args ...any) bool {
+	if t.err != nil {
+		return false
+	}
+	result, err := t.sql.Exec(query, args...)
+	if err != nil {
+		t.err = err
+		return false
+	}
+	n, err := result.RowsAffected()
+	t.err = err
+	return n > 0
+}
+
+func (t *tx) query(query string, args ...any) (*sql.Rows, error) { return t.sql.Query(query, args...) }
+
+func (t *tx) row(query string, args ...any) *sql.Row { return t.sql.QueryRow(query, args...) }
+
+func (t *tx) touch(topics ...Topic) { t.changed = append(t.changed, topics...) }
+
+// all runs a query. columns lists the fields of a T that its columns go into.
+func all[T any](q querier, columns func(*T) []any, query string, args ...any) ([]T, error) {
+	rows, err := q.query(query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var found []T
+	for rows.Next() {
+		var v T
+		if err := rows.Scan(columns(&v)...); err != nil {
+			return nil, err
+		}
+		found = append(found, v)
+	}
+	return found, rows.Err()
+}
+
+// first returns the first of found, or the error missing if there is none.
+func first[T any](found []T, err, missing error) (T, error) {
+	if len(found) > 0 {
+		return found[0], err
+	}
+	if err == nil {
+		err = missing
+	}
+	var zero T
+	return zero, err
+}
+
+// itself is the columns of a query that has only one.
+func itself[T any](v *T) []any { return []any{v} }
+
+// filter builds a WHERE clause. In a condition, each ? stands for the next argument.
+type filter struct {
+	conditions []string
+	args       []any
+}
+
+func (f *filter) and(condition string, args ...any) *filter {
+	var text strings.Builder
+	for _, arg := range args {
+		before, after, _ := strings.Cut(condition, "?")
+		f.args = append(f.args, arg)
+		text.WriteString(before + "$" + strconv.Itoa(len(f.args)))
+		condition = after
+	}
+	f.conditions = append(f.conditions, "("+text.String()+condition+")")
+	return f
+}
+
+// andIn requires column to be one of values, unless there are none.
+func andIn[T any](f *filter, column string, values []T) {
+	if len(values) == 0 {
+		return
+	}
+	args := make([]any, len(values))
+	for i, v := range values {
+		args[i] = v
+	}
+	f.and(column+" IN (?"+strings.Repeat(", ?", len(values)-1)+")", args...)
+}
+
+func (f *filter) String() string {
+	if len(f.conditions) == 0 {
+		return ""
+	}
+	return " WHERE " + strings.Join(f.conditions, " AND ")
+}
+
+func where(condition string, args ...any) *filter { return new(filter).and(condition, args...) }
+
+// micros reads and writes a time as microseconds since the epoch, 0 being the zero time.
+type micros struct{ t *time.Time }
+
+func at(t time.Time) micros { return micros{&t} }
+
+func (m micros) Value() (driver.Value, error) {
+	if m.t.IsZero() {
+		return int64(0), nil
+	}
+	return m.t.UnixMicro(), nil
+}
+
+func (m micros) Scan(src any) error {
+	n, ok := src.(int64)
+	if !ok {
+		return fmt.Errorf("a time is stored as %T", src)
+	}
+	if n != 0 {
+		*m.t = time.UnixMicro(n)
+	}
+	return nil
+}
+
+// jsonText reads and writes a value as JSON text.
+type jsonText[T any] struct{ v *T }
+
+func asJSON[T any](v *T) jsonText[T] { return jsonText[T]{v} }
+
+func (j jsonText[T]) Value() (driver.Value, error) {
+	data, err := json.Marshal(j.v)
+	return string(data), err
+}
+
+func (j jsonText[T]) Scan(src any) error {
+	text, ok := src.(string)
+	if !ok {
+		return errors.New("JSON is not stored as text")
+	}
+	return json.Unmarshal([]byte(text), j.v)
+}
+
+func atMost(rows int) string { return " LIMIT " + strconv.Itoa(rows) }
