@@ -49,7 +49,8 @@ func Connect(ctx context.Context, conn net.Conn, seed []byte) (*Client, error) {
 			if err != nil {
 				return nil, err
 			}
-			return wire.ChannelConn(ch, requests), nil
+			go ssh.DiscardRequests(requests)
+			return wire.ChannelConn(ch), nil
 		},
 	}}
 	go func() {
@@ -136,7 +137,7 @@ type PollRequest struct {
 
 // Poll implements [Records].
 func (c *Client) Poll(ctx context.Context, cursor Cursor, wait time.Duration) (Changes, error) {
-	return call[Changes](ctx, c, wire.PathPoll, PollRequest{Cursor: cursor, Wait: wait})
+	return call[Changes](ctx, c, wire.PathPoll, PollRequest{Cursor: cursor, Wait: wait}, nil)
 }
 
 // ReadLog implements [Records]. If the connection breaks, reading fails; it never just ends.
@@ -149,13 +150,13 @@ func (c *Client) ReadLog(ctx context.Context, job int, offset, length int64) (io
 }
 
 func send[In any](ctx context.Context, c *Client, path string, in In) error {
-	_, err := call[struct{}](ctx, c, path, in)
+	_, err := call[struct{}](ctx, c, path, in, nil)
 	return err
 }
 
-func call[Out, In any](ctx context.Context, c *Client, path string, in In) (Out, error) {
+func call[Out, In any](ctx context.Context, c *Client, path string, in In, rest io.Reader) (Out, error) {
 	var out Out
-	resp, err := post(ctx, c, path, in, nil)
+	resp, err := post(ctx, c, path, in, rest)
 	if err != nil {
 		return out, err
 	}

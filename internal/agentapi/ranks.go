@@ -15,6 +15,9 @@ import (
 // ExitKilled is the exit code of a rank that the agent ended.
 const ExitKilled = 137
 
+// MaxPull is the most output that one pull returns, in bytes, and so the size for its buffer.
+const MaxPull = 256 << 10
+
 // Stage is one of a job's two scripts.
 type Stage string
 
@@ -54,7 +57,7 @@ type RankOutput struct {
 // StartRank starts a script unless its id has been started or stopped before.
 // It returns the script's process id, or 0 if it was stopped first.
 func (c *Client) StartRank(ctx context.Context, spec RankSpec) (int, error) {
-	return call[int](ctx, c, wire.PathRankStart, spec)
+	return call[int](ctx, c, wire.PathRankStart, spec, nil)
 }
 
 // PullRank waits until there is output at the offset or the rank has ended. The result may use buf's memory.

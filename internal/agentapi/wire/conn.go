@@ -17,9 +17,8 @@ const (
 
 // ChannelConn makes a net.Conn of an SSH channel. It goes through a pipe because
 // net/http relies on deadlines, and on Close to interrupt a Read, and a channel has neither.
-func ChannelConn(ch ssh.Channel, requests <-chan *ssh.Request) net.Conn {
+func ChannelConn(ch ssh.Channel) net.Conn {
 	near, far := net.Pipe()
-	go ssh.DiscardRequests(requests)
 	go func() {
 		_, _ = io.Copy(ch, far)
 		ch.Close()

@@ -48,6 +48,12 @@ type LogRange struct {
 	Length int64 `json:"length"`
 }
 
+// SyncTarget starts the body of [PathSyncPlan], where a tree follows it, and of
+// [PathSyncApply], where a transfer does.
+type SyncTarget struct {
+	Dest string `json:"dest"`
+}
+
 // Reply answers a call with err if there is one, and otherwise with result as JSON.
 func Reply[T any](w http.ResponseWriter, result T, err error) {
 	if err != nil {
