@@ -3,6 +3,7 @@
 package wire
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -33,8 +34,8 @@ const (
 // HeaderExit is on the reply to a pull that reaches the end of a rank's output, and holds its exit code.
 const HeaderExit = "Aloft-Exit-Code"
 
-// MaxRequest bounds the JSON of any call but a sync, in bytes.
-const MaxRequest = 64 << 20
+// maxRequest bounds the JSON of a call, in bytes.
+const maxRequest = 64 << 20
 
 const (
 	statusRefused = http.StatusUnprocessableEntity // the body is a domain.Error
@@ -93,30 +94,38 @@ func ReadError(resp *http.Response) error {
 }
 
 // Decode reads the JSON value at the start of a call's body, and returns it with the rest of the body.
-func Decode[T any](r *http.Request, limit int64) (T, io.Reader, error) {
+func Decode[T any](r *http.Request) (T, io.Reader, error) {
 	var v T
-	head := &io.LimitedReader{R: r.Body, N: limit}
+	head := &io.LimitedReader{R: r.Body, N: maxRequest}
 	dec := json.NewDecoder(head)
 	if err := dec.Decode(&v); err != nil {
 		if head.N == 0 {
-			return v, nil, domain.Errorf(domain.ErrTooLarge, "the request to the agent is over %d MB; send less at once", limit>>20)
+			return v, nil, domain.Errorf(domain.ErrTooLarge, "the request to the agent is over %d MB; send less at once", maxRequest>>20)
 		}
 		return v, nil, fmt.Errorf("read the request: %w", err)
 	}
 	return v, io.MultiReader(dec.Buffered(), r.Body), nil
 }
 
+// Read reads the body of a call that is only JSON.
+func Read[T any](r *http.Request) (T, error) {
+	v, rest, err := Decode[T](r)
+	if err == nil {
+		// net/http notices that the caller has gone only once the body has been read to its end.
+		_, err = io.Copy(io.Discard, rest)
+	}
+	return v, err
+}
+
 // Handle adapts a function to a call that is JSON both ways.
-func Handle[In, Out any](f func(*http.Request, In) (Out, error)) http.HandlerFunc {
+func Handle[In, Out any](f func(context.Context, In) (Out, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		in, rest, err := Decode[In](r, MaxRequest)
+		in, err := Read[In](r)
 		if err != nil {
 			WriteError(w, err)
 			return
 		}
-		// net/http notices that the caller has gone only once the body has been read to its end.
-		_, _ = io.Copy(io.Discard, rest)
-		out, err := f(r, in)
+		out, err := f(r.Context(), in)
 		Reply(w, out, err)
 	}
 }

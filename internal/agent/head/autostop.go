@@ -1,0 +1,70 @@
+package head
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/aloft-run/aloft/internal/agentapi"
+	"github.com/aloft-run/aloft/internal/domain"
+)
+
+// maxIdleMinutes is the most that a time.Duration can hold.
+const maxIdleMinutes = int(math.MaxInt64 / time.Minute)
+
+// idleClock is the state of autostop. The head's mu guards it.
+type idleClock struct {
+	setting domain.Autostop
+	since   time.Time // of the last activity
+	holds   int       // activities in progress, other than jobs
+	timer   *time.Timer
+}
+
+func (c *idleClock) restart() { c.since = time.Now() }
+
+func (c *idleClock) disarm() {
+	if c.timer != nil {
+		c.timer.Stop()
+	}
+}
+
+// Hold keeps autostop off until release is called, which restarts the idle time.
+// It fails with ErrNotUp if the cluster is ending already.
+func (h *Head) Hold() (release func(), err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.closing {
+		return nil, h.errClosing()
+	}
+	h.idle.holds++
+	return func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.idle.holds--
+		h.idle.restart()
+		h.advance()
+	}, nil
+}
+
+// watchIdle releases the cluster if its time is up, and otherwise sets a timer for when it will be.
+func (h *Head) watchIdle() {
+	c := &h.idle
+	c.disarm()
+	if !c.setting.Enabled || c.holds > 0 || len(h.active) > 0 && c.setting.WaitFor != domain.WaitForNone {
+		return
+	}
+	limit := time.Duration(min(c.setting.IdleMinutes, maxIdleMinutes)) * time.Minute
+	if left := limit - time.Since(c.since); left > 0 {
+		c.timer = time.AfterFunc(left, func() {
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			h.advance()
+		})
+		return
+	}
+	reason := fmt.Sprintf("autostop after %d idle minutes", c.setting.IdleMinutes)
+	if c.setting.IdleMinutes == 1 {
+		reason = "autostop after 1 idle minute"
+	}
+	h.close(reason, &agentapi.Event{Kind: agentapi.EventReleased, Reason: reason, Down: c.setting.Down})
+}

@@ -1,0 +1,282 @@
+// Package head is what only a cluster's first agent does: it keeps the job
+// queue, runs each job's ranks across the nodes, and decides on autostop.
+package head
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/aloft-run/aloft/internal/agent/journal"
+	"github.com/aloft-run/aloft/internal/agent/sched"
+	"github.com/aloft-run/aloft/internal/agentapi"
+	"github.com/aloft-run/aloft/internal/domain"
+)
+
+// Runner runs ranks on one node: this one, or a peer. An error that is not a
+// *domain.Error means that the node could not be reached.
+type Runner interface {
+	StartRank(ctx context.Context, spec agentapi.RankSpec) (int, error)
+	PullRank(ctx context.Context, pull agentapi.RankPull, buf []byte) (agentapi.RankOutput, error)
+	StopRank(ctx context.Context, id agentapi.RankID) error
+}
+
+// Head is a cluster's queue. It is safe for concurrent use.
+type Head struct {
+	config  agentapi.Config
+	journal *journal.Journal
+	local   Runner
+
+	// life ends when the head is done, and with it every attempt to reach a peer.
+	life context.Context
+	end  context.CancelFunc
+
+	// Join sets these once, before any job starts.
+	nodes []agentapi.Node
+	peers []*peer // by rank, from 1
+
+	mu      sync.Mutex       // guards the fields below, and keeps the journal in the order of events
+	queue   *sched.Scheduler // nil until Join
+	early   []*job           // submitted before Join, in order
+	seen    map[int]bool
+	active  map[int]*job // not finished
+	idle    idleClock
+	closing bool
+}
+
+// New returns the head of a cluster whose first node is local.
+func New(config agentapi.Config, j *journal.Journal, local Runner) *Head {
+	h := &Head{config: config, journal: j, local: local, seen: map[int]bool{}, active: map[int]*job{}}
+	h.life, h.end = context.WithCancel(context.Background())
+	return h
+}
+
+// Join sets the cluster's nodes, and lets jobs start.
+func (h *Head) Join(nodes []agentapi.Node) error {
+	if err := checkNodes(nodes); err != nil {
+		return err
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch {
+	case h.queue != nil && reflect.DeepEqual(nodes, h.nodes):
+		return nil
+	case h.queue != nil:
+		return domain.Errorf(domain.ErrInvalid, "cluster %s has other nodes already, and they cannot change; launch a new cluster", h.config.ClusterName)
+	case h.closing:
+		return h.errClosing()
+	}
+	capacities := make([]sched.Capacity, len(nodes))
+	for rank, n := range nodes {
+		capacities[rank] = sched.Capacity{CPUs: n.CPUs, GPUs: len(n.GPUs)}
+		if rank > 0 {
+			h.peers = append(h.peers, newPeer(n.Addr, h.config.Seed))
+		}
+	}
+	h.nodes, h.queue = nodes, sched.New(capacities)
+	for _, j := range h.early {
+		if h.active[j.ID] == nil {
+			continue
+		}
+		if err := h.queue.Check(demand(j.Job)); err != nil {
+			h.finish(j, agentapi.Event{Status: domain.JobFailedDriver, Reason: err.Error()})
+			continue
+		}
+		h.enqueue(j)
+	}
+	h.early = nil
+	h.advance()
+	return nil
+}
+
+// Submit applies s whole or not at all. See [agentapi.Client.Submit].
+func (h *Head) Submit(s agentapi.Submission) error {
+	if err := checkSubmission(s); err != nil {
+		return err
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if s.Job != nil && h.seen[s.Job.ID] {
+		return nil
+	}
+	if h.closing {
+		return h.errClosing()
+	}
+	if s.Job != nil {
+		if err := h.admit(*s.Job); err != nil {
+			return err
+		}
+		h.idle.restart()
+	}
+	if s.Autostop != nil {
+		h.idle.setting = *s.Autostop
+		h.idle.restart()
+	}
+	h.advance()
+	return nil
+}
+
+func (h *Head) admit(spec agentapi.Job) error {
+	if h.queue != nil {
+		if err := h.queue.Check(demand(spec)); err != nil {
+			return err
+		}
+	}
+	if err := h.journal.Commit(agentapi.Event{Kind: agentapi.EventJob, Job: spec.ID, Status: domain.JobPending}); err != nil {
+		return err
+	}
+	j := newJob(spec)
+	h.seen[j.ID], h.active[j.ID] = true, j
+	if h.queue == nil {
+		h.early = append(h.early, j)
+	} else {
+		h.enqueue(j)
+	}
+	return nil
+}
+
+func demand(j agentapi.Job) sched.Demand {
+	return sched.Demand{Nodes: j.NumNodes, CPUs: j.CPUs, GPUs: j.GPUs, Setup: j.Setup != ""}
+}
+
+func (h *Head) enqueue(j *job) {
+	d := demand(j.Job)
+	if j.Run == "" {
+		d.CPUs, d.GPUs = 0, 0 // it would wait for room that it never uses
+	}
+	h.queue.Add(j.ID, d)
+}
+
+func (h *Head) errClosing() error {
+	return domain.Errorf(domain.ErrNotUp, "cluster %s is giving its nodes back; launch it again", h.config.ClusterName)
+}
+
+// advance starts what can start and sets the idle clock. It follows every change, under mu.
+func (h *Head) advance() {
+	if h.queue == nil || h.closing {
+		return
+	}
+	for start, ok := h.queue.Next(); ok; start, ok = h.queue.Next() {
+		j := h.active[start.Job]
+		j.started = true
+		// Journalled here, so that jobs are seen to start in their order.
+		if j.Setup != "" {
+			h.record(j, domain.JobSettingUp)
+		} else if j.Run != "" {
+			h.record(j, domain.JobRunning)
+		}
+		go h.execute(j, start.Slots)
+	}
+	h.watchIdle()
+}
+
+func (h *Head) record(j *job, status domain.JobStatus) {
+	h.journal.Record(agentapi.Event{Kind: agentapi.EventJob, Job: j.ID, Status: status})
+}
+
+// finish journals a job's result, under mu.
+func (h *Head) finish(j *job, result agentapi.Event) {
+	result.Kind, result.Job = agentapi.EventJob, j.ID
+	h.journal.Record(result)
+	delete(h.active, j.ID)
+	if h.idle.setting.WaitFor != domain.WaitForNone {
+		h.idle.restart()
+	}
+	close(j.done)
+}
+
+// Cancel ends jobs, and returns once they have ended. The cancellation stands if ctx ends first.
+func (h *Head) Cancel(ctx context.Context, ids []int) error {
+	h.mu.Lock()
+	jobs := h.cancel(ids, "")
+	h.advance()
+	h.mu.Unlock()
+	for _, j := range jobs {
+		select {
+		case <-j.done:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// cancel begins to end the unfinished jobs among ids, under mu, and returns them.
+func (h *Head) cancel(ids []int, reason string) []*job {
+	var jobs []*job
+	for _, id := range ids {
+		j := h.active[id]
+		if j == nil {
+			continue
+		}
+		jobs = append(jobs, j)
+		if j.started {
+			j.cancel(cancellation(reason))
+			continue
+		}
+		if h.queue != nil {
+			h.queue.Remove(id)
+		}
+		h.finish(j, agentapi.Event{Status: domain.JobCancelled, Reason: reason})
+	}
+	return jobs
+}
+
+// Shutdown begins to cancel every job and end the peers. [Head.Done] says when that is over.
+func (h *Head) Shutdown(reason string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.close(reason, nil)
+}
+
+// Done is closed when the cluster has ended, by [Head.Shutdown] or by autostop.
+func (h *Head) Done() <-chan struct{} { return h.life.Done() }
+
+// close starts the end of the cluster, under mu. If last is not nil, it is journalled after the jobs' results.
+func (h *Head) close(reason string, last *agentapi.Event) {
+	if h.closing {
+		return
+	}
+	h.closing = true
+	slog.Info("ending the cluster", "reason", reason)
+	h.idle.disarm()
+	jobs := h.cancel(slices.Sorted(maps.Keys(h.active)), reason)
+	go func() {
+		defer h.end()
+		for _, j := range jobs {
+			<-j.done
+		}
+		if last != nil {
+			h.journal.Record(*last)
+		}
+		var wg sync.WaitGroup
+		for _, p := range h.peers {
+			wg.Go(func() {
+				if err := p.shutdown(reason); err != nil {
+					slog.Warn("cannot end a peer", "addr", p.addr, "error", err)
+				}
+			})
+		}
+		wg.Wait()
+	}()
+}
+
+// retry calls f until it succeeds, fails for good, or ctx ends.
+func retry(ctx context.Context, f func() error) error {
+	const firstPause, longestPause = 10 * time.Millisecond, time.Second
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		err := f()
+		if err == nil || domain.KindOf(err) != "" {
+			return err
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return err
+		}
+	}
+}

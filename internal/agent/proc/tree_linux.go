@@ -1,0 +1,87 @@
+package proc
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// recheckInterval hardly matters here: SIGCHLD announces every change.
+const recheckInterval = time.Hour
+
+// pinExecutable needs no file: the kernel keeps this name on the running program.
+func pinExecutable(string) (string, error) { return "/proc/self/exe", nil }
+
+// adoptOrphans makes the shim the parent of every descendant that loses its
+// own, so that none leaves the tree, whatever session it starts.
+func adoptOrphans() error {
+	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+}
+
+func (t *tree) empty() bool { return t.childless }
+
+func (t *tree) terminate() {
+	for _, pid := range descendants() {
+		_ = syscall.Kill(pid, syscall.SIGTERM)
+		_ = syscall.Kill(pid, syscall.SIGCONT)
+	}
+}
+
+func (t *tree) kill() {
+	// The kernel's own list of our children, where it keeps one, is quick enough
+	// to catch a process that forks and exits before a scan of /proc would reach it.
+	lists, _ := filepath.Glob("/proc/self/task/*/children")
+	for _, list := range lists {
+		data, _ := os.ReadFile(list)
+		for field := range strings.FieldsSeq(string(data)) {
+			if pid, err := strconv.Atoi(field); err == nil {
+				killWithGroup(pid)
+			}
+		}
+	}
+	for _, pid := range descendants() {
+		killWithGroup(pid)
+	}
+}
+
+// killWithGroup kills a descendant and its process group, which no fork can
+// outrun. The shim leads its own session, so such a group holds only descendants.
+func killWithGroup(pid int) {
+	if group, err := syscall.Getpgid(pid); err == nil && group > 1 && group != os.Getpid() {
+		_ = syscall.Kill(-group, syscall.SIGKILL)
+	}
+	_ = syscall.Kill(pid, syscall.SIGKILL)
+}
+
+// descendants lists the processes below the shim, parents first.
+func descendants() []int {
+	entries, _ := os.ReadDir("/proc")
+	children := map[int][]int{}
+	for _, e := range entries {
+		pid, err := strconv.Atoi(e.Name())
+		if err != nil {
+			continue
+		}
+		// "pid (name) state ppid …", where the name may hold anything.
+		stat, _ := os.ReadFile("/proc/" + e.Name() + "/stat")
+		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+		if len(fields) < 2 {
+			continue
+		}
+		if parent, err := strconv.Atoi(string(fields[1])); err == nil {
+			children[parent] = append(children[parent], pid)
+		}
+	}
+	found := []int{os.Getpid()}
+	for i := 0; i < len(found); i++ {
+		found = append(found, children[found[i]]...)
+		delete(children, found[i])
+	}
+	return found[1:]
+}
