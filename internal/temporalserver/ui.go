@@ -33,8 +33,8 @@ const maxUIReply = 64 << 20
 // uiPolicy keeps the page from loading or sending anything off this origin.
 // The UI sets styles inline; its one inline script is admitted by hash.
 const uiPolicy = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; " +
-	"font-src 'self' data:; object-src 'none'; base-uri 'none'; form-action 'self'; " +
-	"frame-ancestors 'self'; script-src 'self'"
+	"font-src 'self' data:; manifest-src data:; object-src 'none'; base-uri 'none'; " +
+	"form-action 'self'; frame-ancestors 'self'; script-src 'self'"
 
 // webUI assembles the UI from its parts at the first request. The stock server
 // cannot be used: it opens a port, and drops its content security policy under a path.
