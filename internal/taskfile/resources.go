@@ -1,0 +1,170 @@
+package taskfile
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/task"
+)
+
+const maxPriority = 1000
+
+// resources reads one candidate, which has the given one of its accelerators.
+func (p *parser) resources(f fields, accelerator *task.Accelerator) task.Resources {
+	r := task.Resources{
+		Infra:       p.infra(f),
+		CPUs:        p.cpus(f["cpus"]),
+		Memory:      p.memory(f["memory"]),
+		Accelerator: accelerator,
+		JobRecovery: p.jobRecovery(f["job_recovery"]),
+		Priority:    p.integer(f["priority"], -maxPriority, maxPriority),
+		Ports:       p.ports(f["ports"]),
+		UseSpot:     p.boolean(f["use_spot"]),
+		Labels:      p.wordMap(f["labels"]),
+		DiskGB:      p.size(f["disk_size"]),
+		DiskTier:    p.choice(f["disk_tier"], "low", "medium", "high", "ultra", "best"),
+		NetworkTier: p.choice(f["network_tier"], "standard", "best"),
+	}
+	p.instanceType(&r, f["instance_type"])
+	p.autostop(&r, f["autostop"])
+	if image := f["image_id"]; image.is(mapKind) {
+		r.ImageByRegion = p.wordMap(image)
+	} else {
+		r.ImageID = p.word(image)
+	}
+
+	p.hooks(f["hooks"])
+	p.list(f["volumes"])
+	p.size(f["ephemeral_storage"])
+	p.section(f["accelerator_args"], "runtime_version", "tpu_name", "tpu_vm", "gcp_queued_resource")
+	for _, key := range otherResourceKeys {
+		if !f[key].empty() {
+			put(&r.Other, key, f[key].json())
+		}
+	}
+
+	for _, n := range f {
+		noteLines(&r.Lines, "resources.", n)
+	}
+	if cloud := f["cloud"]; !cloud.absent() {
+		r.Lines["resources.infra"] = cloud.line
+	}
+	return r
+}
+
+// infra reads `infra`, or the older cloud, region and zone. A candidate may narrow an outer infra with the last two.
+func (p *parser) infra(f fields) task.Infra {
+	var in task.Infra
+	n := f["infra"]
+	if n.absent() {
+		n = f["cloud"]
+	}
+	if text := p.word(n); text != "" {
+		var err error
+		if in, err = task.ParseInfra(text); err != nil {
+			provider, _, _ := strings.Cut(text, "/")
+			if guess := closest(provider, append(task.Providers(), "k8s")); guess != "" && !strings.EqualFold(guess, provider) {
+				p.errorf(n, "unknown provider; did you mean %s?", guess)
+			} else {
+				p.errorf(n, "%v", err)
+			}
+		}
+	}
+	if region := p.word(f["region"]); region != "" && region != "*" {
+		if in.Region = region; in.Provider == task.SSH {
+			in.Region = strings.TrimPrefix(region, "ssh-")
+		}
+	}
+	if zone := p.word(f["zone"]); zone != "" && zone != "*" {
+		if in.Zone = zone; in.Provider == task.SSH || in.Provider == task.Kubernetes {
+			p.errorf(f["zone"], "%s has no zones; remove it", in.Provider)
+		}
+	}
+	return in
+}
+
+var syntheticType = regexp.MustCompile(`^(\d+(?:\.\d+)?)CPU--(\d+(?:\.\d+)?)GB(?:--(.+))?$`)
+
+// instanceType spreads a synthetic type over the fields that it stands for, which must allow it.
+func (p *parser) instanceType(r *task.Resources, n *node) {
+	name := p.word(n)
+	m := syntheticType.FindStringSubmatch(name)
+	if m == nil {
+		r.InstanceType = name
+		return
+	}
+	part := func(text string) *node {
+		copied := *n
+		copied.raw, copied.text = text, text
+		return &copied
+	}
+	cpus, memory := p.cpus(part(m[1])), p.memory(part(m[2]))
+	wantGB := r.Memory.GB
+	if r.Memory.PerCPU {
+		wantGB *= cpus.Value
+	}
+	allows := func(want, have float64, atLeast bool) bool {
+		return want == 0 || want == have || atLeast && have > want
+	}
+	agrees := allows(r.CPUs.Value, cpus.Value, r.CPUs.AtLeast) && allows(wantGB, memory.GB, r.Memory.AtLeast || r.Memory.PerCPU)
+	r.CPUs, r.Memory = cpus, memory
+	if m[3] != "" {
+		a := p.accelerator(n, m[3])
+		agrees = agrees && (r.Accelerator == nil || strings.EqualFold(r.Accelerator.String(), a.String()))
+		r.Accelerator = a
+	}
+	if !agrees {
+		p.errorf(n, "does not agree with cpus, memory or accelerators; give the instance type or those, not both")
+	}
+}
+
+func (p *parser) autostop(r *task.Resources, n *node) {
+	switch {
+	case n.absent():
+	case n.kind == boolKind:
+		r.Autostop = &domain.Autostop{Enabled: p.boolean(n)}
+	case n.kind == mapKind:
+		p.section(n, "idle_minutes", "down", "wait_for", "hook", "hook_timeout")
+		waitFor := p.choice(n.get("wait_for"), string(domain.WaitForJobsAndSSH), string(domain.WaitForJobs), string(domain.WaitForNone))
+		r.Autostop = &domain.Autostop{
+			Enabled:     true,
+			IdleMinutes: p.duration(n.get("idle_minutes"), minute),
+			Down:        p.boolean(n.get("down")),
+			WaitFor:     domain.WaitFor(waitFor),
+		}
+		timeout := cmp.Or(p.integer(n.get("hook_timeout"), 1, maxInt), defaultHookSeconds)
+		if run := p.text(n.get("hook")); run != "" {
+			r.AutostopHook = &task.Hook{Run: run, Events: []string{"stop"}, TimeoutSeconds: timeout}
+			noteLines(&r.Lines, "resources.autostop.", n.get("hook"))
+		}
+	default:
+		r.Autostop = &domain.Autostop{Enabled: true, IdleMinutes: p.duration(n, minute)}
+	}
+}
+
+func (p *parser) jobRecovery(n *node) *task.JobRecovery {
+	if n.empty() || strings.EqualFold(n.raw, "none") {
+		return nil
+	}
+	strategy := n
+	if n.kind == mapKind {
+		p.section(n, "strategy", "max_restarts_on_errors", "recover_on_exit_codes")
+		strategy = n.get("strategy")
+	}
+	recovery := &task.JobRecovery{
+		Strategy:            p.choice(strategy, task.Failover, task.EagerNextRegion),
+		MaxRestartsOnErrors: p.integer(n.get("max_restarts_on_errors"), 0, maxInt),
+	}
+	for _, item := range n.get("recover_on_exit_codes").oneOrMany() {
+		code := p.integer(item, 0, 255)
+		if slices.Contains(recovery.RecoverOnExitCodes, code) {
+			p.errorf(item, "lists a code twice; remove one")
+			continue
+		}
+		recovery.RecoverOnExitCodes = append(recovery.RecoverOnExitCodes, code)
+	}
+	return recovery
+}
