@@ -24,6 +24,10 @@ const (
 	bombRatio = 200
 	// maxDirectoryBytes bounds an archive's index, which is held in memory.
 	maxDirectoryBytes = 192 << 20
+	// maxLinkBytes bounds all the targets of an archive's links together.
+	maxLinkBytes = 64 << 20
+	// maxLinkSteps bounds the names passed in following one link.
+	maxLinkSteps = 512
 	// maxLinkHops is where Linux, too, gives up on a chain of links.
 	maxLinkHops = 40
 	// searchedArchives is how many of a user's archives FindZipped looks in.
@@ -125,9 +129,10 @@ type member struct {
 
 // zipSource makes a tree of an archive, and sends its contents.
 type zipSource struct {
-	members map[string]member
-	tree    *filesync.Tree
-	buf     []byte
+	members   map[string]member
+	tree      *filesync.Tree
+	buf       []byte
+	linkBytes int
 }
 
 func (z *zipSource) add(file *zip.File) error {
@@ -149,6 +154,9 @@ func (z *zipSource) add(file *zip.File) error {
 			err = z.read(&target, file)
 		}
 		m.Link = target.String()
+		if z.linkBytes += len(m.Link); z.linkBytes > maxLinkBytes {
+			return filesync.TooManyEntries()
+		}
 	case mode.IsDir():
 		m.Kind = filesync.Dir
 	case mode.IsRegular():
@@ -220,13 +228,14 @@ func (z *zipSource) addParents(name string) error {
 }
 
 // escapes reports whether following link, and any links on its way, climbs
-// above the archive's root. The client makes all targets relative.
+// above the archive's root, or takes too long to tell. The client makes all
+// targets relative.
 func (z *zipSource) escapes(link filesync.Entry) bool {
 	at, rest := path.Dir("/" + link.Path)[1:], []string{path.Base(link.Path)}
-	for hops := 0; len(rest) > 0 && hops <= maxLinkHops && len(at) <= filesync.MaxPath; {
+	for hops, steps := 0, 0; len(rest) > 0 && hops <= maxLinkHops; steps++ {
 		step := rest[0]
 		rest = rest[1:]
-		if step == ".." && at == "" {
+		if step == ".." && at == "" || steps > maxLinkSteps {
 			return true
 		}
 		next := path.Join("/", at, step)[1:]
