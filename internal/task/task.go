@@ -9,7 +9,6 @@ package task
 import (
 	"cmp"
 	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 
@@ -159,13 +158,16 @@ func (v UnsetVar) notice() Notice {
 // Redact replaces the value of each of the task's secrets in s with [Redacted].
 // Paths and URLs need it before they are shown: secrets are substituted into them.
 func (t *Task) Redact(s string) string {
-	// Longest first, so that a secret that begins with another is hidden whole.
-	values := slices.SortedFunc(maps.Values(t.Secrets), func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	var pairs []string
-	for _, v := range values {
+	var found, pairs []string
+	for _, v := range t.Secrets {
 		if v != "" && strings.Contains(s, v) {
-			pairs = append(pairs, v, Redacted)
+			found = append(found, v)
 		}
+	}
+	// Longest first, so that a secret that begins with another is hidden whole.
+	slices.SortFunc(found, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	for _, v := range found {
+		pairs = append(pairs, v, Redacted)
 	}
 	return strings.NewReplacer(pairs...).Replace(s)
 }

@@ -41,10 +41,12 @@ func (p *parser) candidates(t *task.Task, n *node, o flags) (clientConfig *node)
 		} else if other := f[clientConfigKey]; !bytes.Equal(other.json(), clientConfig.json()) {
 			p.errorf(cmp.Or(other, clientConfig), "differs between candidates; move it to config")
 		}
-		accelerators := p.accelerators(f["accelerators"])
+		if !p.spendCopy(f["accelerators"]) {
+			return nil
+		}
 		t.Ordered = t.Ordered || f["accelerators"].is(listKind)
-		for _, accelerator := range accelerators {
-			if !p.afford(n, f) {
+		for _, accelerator := range p.accelerators(f["accelerators"]) {
+			if !p.afford(f) {
 				return nil
 			}
 			r := p.resources(f, accelerator)
@@ -133,15 +135,13 @@ func (f fields) under(top fields) fields {
 }
 
 // afford charges one candidate to the budget: each has its own copy of the fields that they share.
-func (p *parser) afford(resources *node, f fields) bool {
-	values, size := 1, 0
+func (p *parser) afford(f fields) bool {
 	for key, n := range f {
-		if key != "accelerators" {
-			v, s := n.weight()
-			values, size = values+v, size+s
+		if key != "accelerators" && !p.spendCopy(n) {
+			return false
 		}
 	}
-	return p.spend(cmp.Or(resources, &node{}), values, size)
+	return true
 }
 
 // identity is equal for candidates that ask for the same.

@@ -81,7 +81,7 @@ func (p *parser) mounts(t *task.Task, n *node, vars substitution) {
 			m.Source = p.word(entry)
 		}
 		if m.Bucket != nil { // for its notice
-			put((*map[string]int)(&t.Lines), "file_mounts."+t.Redact(m.Dest), entry.line)
+			put(&t.Lines, "file_mounts."+t.Redact(m.Dest), entry.line)
 		}
 		t.Mounts = append(t.Mounts, m)
 	}
@@ -148,7 +148,7 @@ func (p *parser) volumes(t *task.Task, doc *node, vars substitution) {
 				Name:    p.word(n.get("volume_name")),
 				Options: n.without("path", "volume_name").json(),
 			})
-			put((*map[string]int)(&t.Lines), "volumes", n.line)
+			put(&t.Lines, "volumes", n.line)
 		}
 	}
 }

@@ -19,6 +19,7 @@ const (
 	maxExpandedBytes = 8 << 20 // likewise, and variables substituted
 	maxTasks         = 1000
 	maxCandidates    = 1000
+	maxEntries       = 5000 // of one map whose keys the user chooses, such as envs
 	maxNodes         = 10_000
 	maxNameLength    = 128
 	maxPathLength    = 4096
@@ -57,6 +58,15 @@ func (p *parser) spend(at *node, values, bytes int) bool {
 	return !p.budget.exceeded()
 }
 
+// spendCopy charges one more use of n, which may be nil.
+func (p *parser) spendCopy(n *node) bool {
+	if n == nil {
+		return true
+	}
+	values, bytes := n.weight()
+	return p.spend(n, values, bytes)
+}
+
 func (p *parser) errorf(at *node, format string, args ...any) {
 	if !p.more {
 		p.report(Problem{Line: at.line, Flag: at.flag, Field: at.field(), Message: fmt.Sprintf(format, args...)})
@@ -83,14 +93,6 @@ func (p *parser) remarkf(at *node, format string, args ...any) {
 	}
 }
 
-func (p *parser) err(filename string) error {
-	if len(p.problems) == 0 {
-		return nil
-	}
-	slices.SortStableFunc(p.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
-	return &Error{Filename: filename, Problems: p.problems, More: p.more}
-}
-
 // entries returns the values of a map whose keys the user chooses.
 func (p *parser) entries(n *node) []*node {
 	if n.absent() {
@@ -100,6 +102,10 @@ func (p *parser) entries(n *node) []*node {
 		p.errorf(n, `expected a map; write "key: value" lines, indented below it, with a space after each colon`)
 		return nil
 	}
+	if len(n.kids) > maxEntries {
+		p.errorf(n, "has over %d entries; use fewer", maxEntries)
+		return nil
+	}
 	return n.kids
 }
 
@@ -107,7 +113,8 @@ func (p *parser) entries(n *node) []*node {
 func (p *parser) section(n *node, known ...string) bool {
 	for _, kid := range p.entries(n) {
 		if !slices.Contains(known, kid.key) && !p.more {
-			p.report(Problem{Line: kid.line, Flag: kid.flag, Field: showKey(kid.key), Message: unknownKey(kid, known)})
+			word, _, _ := strings.Cut(kid.key, " ") // the rest may be a line that slipped out of a script
+			p.report(Problem{Line: kid.line, Flag: kid.flag, Field: showKey(word), Message: unknownKey(kid, known)})
 		}
 	}
 	return n.is(mapKind)
@@ -209,9 +216,9 @@ func (p *parser) wordMap(n *node) map[string]string {
 }
 
 // put keeps an empty map nil, as it is after a JSON round trip.
-func put[V any](m *map[string]V, key string, value V) {
+func put[M ~map[string]V, V any](m *M, key string, value V) {
 	if *m == nil {
-		*m = map[string]V{}
+		*m = M{}
 	}
 	(*m)[key] = value
 }
@@ -264,7 +271,7 @@ func (p *parser) require(n *node, key string) *node {
 func noteLines(lines *task.Lines, prefix string, values ...*node) {
 	for _, n := range values {
 		if n != nil && n.line > 0 {
-			put((*map[string]int)(lines), prefix+n.key, n.line)
+			put(lines, prefix+n.key, n.line)
 		}
 	}
 }

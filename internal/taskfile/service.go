@@ -2,8 +2,8 @@ package taskfile
 
 import "github.com/aloft-run/aloft/internal/task"
 
-// service reads `service` and `pool`, which exclude each other.
-func (p *parser) service(t *task.Task, n, doc *node) {
+// service checks the section's keys, and keeps it otherwise unread.
+func (p *parser) service(t *task.Task, n *node, vars substitution) {
 	if p.section(n, "readiness_probe", "replica_policy", "replicas", "ports", "load_balancing_policy", "tls", "pool", "workers") {
 		if probe := n.get("readiness_probe"); probe.is(mapKind) {
 			p.section(probe, "path", "initial_delay_seconds", "timeout_seconds", "post_data", "headers")
@@ -12,9 +12,12 @@ func (p *parser) service(t *task.Task, n, doc *node) {
 		p.section(n.get("replica_policy"), "min_replicas", "max_replicas", "num_overprovision", "target_qps_per_replica",
 			"dynamic_ondemand_fallback", "base_ondemand_fallback_replicas", "spot_placer", "upscale_delay_seconds", "downscale_delay_seconds")
 		p.section(n.get("tls"), "keyfile", "certfile")
+		vars.applyToKeys(n)
 		t.Service = n.json()
 	}
+}
 
+func (p *parser) pool(t *task.Task, doc *node) {
 	pool := doc.get("pool")
 	if !p.section(pool, "workers", "min_workers", "max_workers", "queue_length_threshold", "upscale_delay_seconds", "downscale_delay_seconds") {
 		return

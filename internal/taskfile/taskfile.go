@@ -35,12 +35,14 @@ func Parse(filename string, data []byte, o task.Overrides) (*task.File, error) {
 	}
 	p := &parser{}
 	docs := p.documents(text, "")
-	if err := p.err(filename); err != nil {
-		return nil, err
+	var f *task.File
+	if len(p.problems) == 0 {
+		f = p.file(docs, p.flags(o))
 	}
-	f := p.file(docs, p.flags(o))
-	if err := p.err(filename); err != nil {
-		return nil, err
+	if len(p.problems) > 0 {
+		p.explainPaste(text)
+		slices.SortStableFunc(p.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+		return nil, &Error{Filename: filename, Problems: p.problems, More: p.more}
 	}
 	f.Filename, f.Remarks = filename, p.remarks
 	return f, nil
@@ -147,10 +149,13 @@ func (p *parser) task(doc *node, o flags) task.Task {
 	t.Workdir = p.workdir(vars.apply(doc.get("workdir")), o, vars)
 	p.mounts(&t, vars.apply(doc.get("file_mounts")), vars)
 	p.volumes(&t, doc, vars)
-	p.service(&t, vars.apply(doc.get("service")), doc)
+	p.service(&t, vars.apply(doc.get("service")), vars)
+	p.pool(&t, doc)
 
 	clientConfig := p.candidates(&t, doc.get("resources"), o)
-	p.config(&t, overlay(overlay(clientConfig, doc.get("config")), o.config))
+	if p.spendCopy(o.config) {
+		p.config(&t, overlay(overlay(clientConfig, doc.get("config")), o.config))
+	}
 	return t
 }
 

@@ -54,7 +54,7 @@ func (p *parser) inlineSecrets(t *task.Task, n *node) []*node {
 		name, managed := strings.CutPrefix(entry.key, managedPrefix)
 		if managed = managed && entry.absent(); managed {
 			t.ManagedSecrets = append(t.ManagedSecrets, name)
-			put((*map[string]int)(&t.Lines), "managed_secrets", entry.line)
+			put(&t.Lines, "managed_secrets", entry.line)
 		}
 		return managed
 	})
@@ -123,6 +123,14 @@ func (s substitution) apply(n *node) *node {
 		s.apply(kid)
 	}
 	return n
+}
+
+// applyToKeys expands the keys below n, in place. No problem may be reported there afterwards.
+func (s substitution) applyToKeys(n *node) {
+	for _, kid := range n.kids {
+		kid.key = s.expand(&node{line: kid.line}, kid.key)
+		s.applyToKeys(kid)
+	}
 }
 
 func (s substitution) expand(at *node, text string) string {

@@ -81,7 +81,8 @@ var syntaxAdvice = [][2]string{
 	{"unknown anchor", "an alias (*name) has no anchor (&name) above it; if the value just starts with *, put it in quotes"},
 	{"alphabetic or numeric", "a value starts with * or &, which YAML takes for an alias or an anchor; put it in quotes"},
 	{"mapping values are not allowed", `unexpected ": "; check the indentation, and quote a value that holds ": " or write it under "|"`},
-	{"tab character", "the line is indented with a tab; use spaces"},
+	{"tab character", "the line is indented with a tab; use spaces (if the tab belongs to a script's first line, write |2 for |)"},
+	{"incompatible YAML", "only YAML 1.1 is read; remove the %YAML line"},
 	{"cannot start any token", "a tab, @, % or ` cannot start a key or a value; indent with spaces, and put such a value in quotes"},
 	{"expected key", "the line does not fit the block it is in; check its indentation and its quotes"},
 	{"expected '-' indicator", `the line does not fit the list it is in; check its indentation and its "- "`},
@@ -94,6 +95,24 @@ var syntaxAdvice = [][2]string{
 	{"hexdecimal", `a backslash in double quotes starts an escape; double it, or use single quotes`},
 	{"exceeded max depth", tooDeep},
 	{"document start", "the line does not fit what is above it; check the indentation, also of the first line"},
+}
+
+// pasteMarks are what copying from a web page or a chat leaves behind. They are
+// looked for only in a file that has problems, since a script may hold them.
+var pasteMarks = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile("(?m)^```"), "this is a Markdown code fence; remove it, and the closing one"},
+	{regexp.MustCompile(`(?m)^ *([\w-]+:)?\x{a0}`), "there is a no-break space in the indentation or after the colon; type a plain space"},
+}
+
+func (p *parser) explainPaste(text string) {
+	for _, mark := range pasteMarks {
+		if at := mark.pattern.FindStringIndex(text); at != nil {
+			p.report(Problem{Line: 1 + strings.Count(text[:at[0]], "\n"), Message: mark.advice})
+		}
+	}
 }
 
 const tooDeep = "lists and maps are nested too deeply; use at most 64 levels"
