@@ -83,14 +83,19 @@ func tooLarge(filename string) *Error {
 
 // show makes a key or a value from the file fit to print: short, on one line, and with no terminal codes.
 func show(s string) string {
-	const longest = 80
-	if runes := []rune(s); len(runes) > longest {
-		s = string(runes[:longest]) + "…"
-	}
+	s = shorten(s)
 	if s == "" || strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) }) {
 		return strconv.Quote(s)
 	}
 	return s
+}
+
+func shorten(s string) string {
+	const longest = 80
+	if len(s) <= longest {
+		return s
+	}
+	return strings.ToValidUTF8(s[:longest], "") + "…"
 }
 
 // closest returns the choice that word is most likely a misspelling of, or "".

@@ -163,7 +163,7 @@ func TestLimits(t *testing.T) {
 		{"run: " + strings.Repeat("[", 500_000), "nested too deeply"},
 		{"resources: {any_of: [" + numbered("{cpus: %d},", 1001) + "]}", "over 1000 candidates"},
 		{strings.Repeat("run: x\n---\n", 1001), "over 1000 tasks"},
-		{"envs:\n" + numbered("  V%d: x\n", 5001), "over 5000 entries"},
+		{"envs:\n" + numbered("  V%d: x\n", 1001), "over 1000 entries"},
 	} {
 		require.ErrorContains(t, refuse(t, c[0], task.Overrides{}), c[1])
 	}

@@ -84,6 +84,7 @@ func (n *node) field() string {
 
 // showKey hides what follows a ":" or "=" in a key: in {TOKEN:abc}, that is a value.
 func showKey(key string) string {
+	key = shorten(key)
 	if i := strings.IndexAny(key, ":="); i >= 0 && i < len(key)-1 {
 		key = key[:i+1] + "…"
 	}

@@ -19,7 +19,7 @@ const (
 	maxExpandedBytes = 8 << 20 // likewise, and variables substituted
 	maxTasks         = 1000
 	maxCandidates    = 1000
-	maxEntries       = 5000 // of one map whose keys the user chooses, such as envs
+	maxEntries       = 1000 // of one map whose keys the user chooses, such as envs
 	maxNodes         = 10_000
 	maxNameLength    = 128
 	maxPathLength    = 4096
