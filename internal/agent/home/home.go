@@ -21,7 +21,7 @@ import (
 const (
 	workdirName = "sky_workdir"
 	stateName   = ".aloft"
-	lockRetry   = 2 * time.Millisecond
+	lockRetry   = 5 * time.Millisecond
 )
 
 // ownNames belong to the cluster, and are never linked.

@@ -18,8 +18,12 @@ import (
 	"github.com/aloft-run/aloft/internal/redact"
 )
 
-// closeWait bounds the wait for processes that not even SIGKILL ends.
-const closeWait = proc.Grace + 5*time.Second
+const (
+	// closeWait bounds the wait for processes that not even SIGKILL ends.
+	closeWait = proc.Grace + 5*time.Second
+	// homeWait bounds the wait for another agent that is working on the same home.
+	homeWait = time.Minute
+)
 
 // Runner is a node's ranks. Its methods are those of [agentapi.Client], seen from the other side.
 type Runner struct {
@@ -75,7 +79,7 @@ func (r *Runner) StartRank(ctx context.Context, spec agentapi.RankSpec) (int, er
 
 func (r *Runner) start(ctx context.Context, k *rank, spec agentapi.RankSpec) error {
 	output := redact.New(spec.Secrets).Writer(k.output)
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, homeWait)
 	defer cancel()
 	if err := r.home.Refresh(ctx); err != nil {
 		fmt.Fprintf(output, "aloft: warning: the cluster's home may lack some of your files: %v\n", err)

@@ -67,7 +67,8 @@ func (c *WatchedConn) KeepAlive(session ssh.Conn) {
 			misses = 0
 			continue
 		}
-		misses++
-		go session.SendRequest("keepalive@openssh.com", true, nil) //nolint:errcheck // only the silence matters
+		if misses++; misses == 1 {
+			go session.SendRequest("keepalive@openssh.com", true, nil) //nolint:errcheck // only the silence matters
+		}
 	}
 }
