@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -73,11 +74,27 @@ func Checkout(ctx context.Context, repo Repo, dir string) (commit string, err er
 			commit, err = c.run(ctx, false)
 		}
 	}
+	if err == nil {
+		err = checkSkyignore(dir)
+	}
 	if err != nil {
 		_ = filesync.RemoveAll(dir) // The first error is the one to report.
 		return "", explain(err, from.url, repo)
 	}
 	return commit, nil
+}
+
+// checkSkyignore refuses a .skyignore that is a link out of dir. The upload that
+// follows would read it, and so tell the repository's author of a server's file.
+func checkSkyignore(dir string) error {
+	f, err := os.OpenInRoot(dir, ".skyignore")
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return domain.Errorf(domain.ErrInvalid, "the repository's .skyignore cannot be read (%v); make it a plain file", err)
+	}
+	return f.Close()
 }
 
 type checkout struct {

@@ -231,3 +231,11 @@ for last; do :; done; exec sh -c "git ${last#git-}"`)
 	key, _, _ = strings.Cut(key, "\n")
 	require.NoFileExists(t, key)
 }
+
+func TestSkyignoreCannotLeadToAServerFile(t *testing.T) {
+	f := newForge(t)
+	require.NoError(t, os.Symlink(f.dir+"/main/file", f.dir+"/lib/.skyignore"))
+	f.git("lib", "add", ".skyignore")
+	f.commit("lib", "link")
+	fails(t, Repo{URL: f.url + "/lib", Token: token}, domain.ErrInvalid, "make it a plain file")
+}

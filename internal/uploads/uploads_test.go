@@ -105,9 +105,9 @@ func (s server) send(owner string, source *filesync.Source) (string, int64) {
 	return id, want.Bytes
 }
 
-// deliver puts an upload on a new node, and returns where.
-func (s server) deliver(owner, id string) string {
-	stored, err := s.Open(s.t.Context(), owner, id)
+// deliver puts an upload of ann's on a new node, and returns where.
+func (s server) deliver(id string) string {
+	stored, err := s.Open(s.t.Context(), "ann", id)
 	require.NoError(s.t, err)
 	target := filesync.Target{Dest: filepath.Join(s.t.TempDir(), "dest")}
 	want, err := target.Plan(stored.Tree)
@@ -153,8 +153,8 @@ func TestOnlyNewContentsTravel(t *testing.T) {
 	last, sent := s.send("ann", source)
 	require.EqualValues(t, 3, sent)
 	require.Equal(t, []string{"packs", "packs", "trees", "trees", "trees"}, s.blobKinds())
-	require.Equal(t, source.Tree.Entries()[1:], folder(t, s.deliver("ann", last)).Tree.Entries()[1:])
-	requireFile(t, s.deliver("ann", first)+"/b", "22")
+	require.Equal(t, source.Tree.Entries()[1:], folder(t, s.deliver(last)).Tree.Entries()[1:])
+	requireFile(t, s.deliver(first)+"/b", "22")
 }
 
 func TestOwnersShareNothing(t *testing.T) {
@@ -178,7 +178,7 @@ func TestStalePlanIsStoredOnce(t *testing.T) {
 	id, err := s.Receive(t.Context(), "ann", source.Tree, want, strings.NewReader("1224444"))
 	require.NoError(t, err)
 	require.EqualValues(t, 1, s.rows.objects[[2]string{"ann", source.Tree.Entries()[3].Hash.String()}].Offset)
-	requireFile(t, s.deliver("ann", id)+"/c", "4444")
+	requireFile(t, s.deliver(id)+"/c", "4444")
 }
 
 func TestRefusedUploadKeepsNothing(t *testing.T) {
@@ -215,7 +215,7 @@ func TestSnapshot(t *testing.T) {
 	id, err := s.Snapshot(t.Context(), "ann", dir)
 	require.NoError(t, err)
 	folder(t, dir, "f", "now")
-	dest := s.deliver("ann", id)
+	dest := s.deliver(id)
 	requireFile(t, dest+"/f", "then")
 	require.NoFileExists(t, dest+"/skipped")
 }

@@ -62,7 +62,7 @@ func (s server) putZip(id string, entries ...zipped) error {
 func (s server) deliverZipped(clientPath string) string {
 	id, err := s.FindZipped(s.t.Context(), "ann", clientPath)
 	require.NoError(s.t, err)
-	return s.deliver("ann", id)
+	return s.deliver(id)
 }
 
 func TestArchiveOfSkyPilotsClient(t *testing.T) {
