@@ -88,3 +88,6 @@ func Port() (int, error) {
 	}
 	return int(port), nil
 }
+
+// TempDir holds the server's scratch files. The server empties it when it starts.
+func (h Home) TempDir() string { return h.Path("tmp") }

@@ -45,6 +45,14 @@ type Cluster struct {
 	LastEvent     string
 }
 
+// NotUp is the error for using a cluster that has no running nodes.
+func (c Cluster) NotUp() error {
+	if c.Allocation != nil && c.Allocation.State.Live() {
+		return Errorf(ErrNotUp, "cluster %q is still waiting for its nodes; follow it with `aloft logs --provision %s`", c.Name, c.Name)
+	}
+	return Errorf(ErrNotUp, "cluster %q is not up; `aloft events %s` says why, and `aloft start %s` brings it back", c.Name, c.Name, c.Name)
+}
+
 // Placement is a place and a size for a cluster's nodes.
 type Placement struct {
 	Kind     string  `json:"kind"`           // of infrastructure, as in --infra
@@ -114,6 +122,7 @@ type Allocation struct {
 	Owner       string // whose login it was made with
 	RequestID   string // the launch or start that made it
 	Placement   Placement
+	CreatedAt   time.Time
 	Observation
 	// Notice is "no contact since …" while the head agent cannot be reached.
 	Notice string
@@ -164,14 +173,3 @@ type ClusterEvent struct {
 	Status ClusterStatus // after the event
 	Reason string
 }
-
-// Site is a place where a user can get nodes, as the last check found it.
-type Site struct {
-	Kind    string
-	Name    string // empty for a kind with one site
-	Enabled bool
-	Detail  string // what it has, or what is wrong and how to mend it
-}
-
-// Infra is the site as --infra spells it.
-func (s Site) Infra() string { return Placement{Kind: s.Kind, Site: s.Name}.Infra() }

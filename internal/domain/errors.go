@@ -21,6 +21,7 @@ const (
 	ErrForbidden    ErrorKind = "PermissionDeniedError"
 	ErrTooLarge     ErrorKind = "OverflowError"
 	ErrDiskFull     ErrorKind = "OSError"
+	ErrNeedsLogin   ErrorKind = "NeedsLoginError" // ours; a workflow waits until the user has logged in
 	ErrCancelled    ErrorKind = "RequestCancelled"
 	ErrInternal     ErrorKind = "RuntimeError"
 )

@@ -66,3 +66,6 @@ type Params struct {
 	AllUsers     bool      `json:"all_users,omitempty"`
 	Names        []string  `json:"names,omitempty"` // of clusters to refresh, or of infrastructure to check
 }
+
+// Releases reports whether a request of this name gives its cluster's nodes back.
+func (n RequestName) Releases() bool { return n == RequestStop || n == RequestDown }

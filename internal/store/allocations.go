@@ -15,10 +15,10 @@ func allocations(q querier, f *filter) ([]domain.Allocation, error) {
 	return all(q, func(a *domain.Allocation) []any {
 		return []any{
 			&a.ID, &a.ClusterID, &a.ClusterName, &a.Owner, &a.RequestID, asJSON(&a.Placement),
-			&a.State, &a.Handle, asJSON(&a.Nodes), &a.Reason, &a.Notice, &a.JournalOffset, &a.SelfRelease,
+			&a.State, &a.Handle, asJSON(&a.Nodes), &a.Reason, &a.Notice, &a.JournalOffset, &a.SelfRelease, micros{&a.CreatedAt},
 		}
 	}, `SELECT a.id, a.cluster_id, c.name, a.owner, a.request_id, a.placement,
-			a.state, a.handle, a.nodes, a.reason, a.notice, a.journal_offset, a.self_release
+			a.state, a.handle, a.nodes, a.reason, a.notice, a.journal_offset, a.self_release, a.created_at
 		FROM allocations a JOIN clusters c ON c.id = a.cluster_id`+f.String(), f.args...)
 }
 

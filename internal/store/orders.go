@@ -43,19 +43,15 @@ func (s *Store) AdmitOrder(ctx context.Context, a Admission, allow func(domain.C
 		if n := len(earlier); n > 0 && !r.CreatedAt.After(earlier[n-1].CreatedAt) { // the clock stood still or stepped back
 			r.CreatedAt = earlier[n-1].CreatedAt.Add(time.Microsecond)
 		}
-		if releases(*r) {
+		if r.Name.Releases() {
 			for _, order := range earlier {
-				if !releases(order) || r.Params.Purge {
+				if !order.Name.Releases() || r.Params.Purge {
 					t.interrupt(order)
 				}
 			}
 		}
 		return err
 	})
-}
-
-func releases(r domain.Request) bool {
-	return r.Name == domain.RequestStop || r.Name == domain.RequestDown
 }
 
 // TakeOrder returns a cluster's oldest unfinished order, marked as running, or nil.

@@ -1,0 +1,140 @@
+// Package activities holds the steps that Aloft's workflows take in the world:
+// in the store, on sites and on agents. Every step may run twice, and takes and
+// returns only ids and places, since those go into a workflow's history.
+//
+// It is public only so that the layout is plain; programs extend Aloft through its REST API.
+package activities
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
+	"go.uber.org/zap"
+
+	"github.com/aloft-run/aloft/internal/collect"
+	"github.com/aloft-run/aloft/internal/config"
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/infra"
+	"github.com/aloft-run/aloft/internal/progress"
+	"github.com/aloft-run/aloft/internal/redact"
+	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/uploads"
+)
+
+const (
+	heartbeatEvery = time.Second
+	// complainAt is the attempt at which the user first hears of a passing fault.
+	complainAt = 3
+)
+
+// Activities is the set of steps, with what they work on.
+type Activities struct {
+	Home      config.Home
+	Store     *store.Store
+	Fleet     *infra.Fleet
+	Uploads   *uploads.Store
+	Collector collect.Collector
+	Log       *zap.Logger
+}
+
+// work is a request with the rows around it, as they were when a step began.
+type work struct {
+	domain.Request
+	cluster domain.Cluster // of an order
+	spec    *store.Spec    // nil without a task
+}
+
+// step runs do for a request that still wants to go on.
+func (a *Activities) step(ctx context.Context, requestID string, do func(context.Context, *work) error) error {
+	return a.with(ctx, requestID, func(ctx context.Context, w *work) error {
+		if w.Interrupted || w.Status.Finished() {
+			return store.ErrInterrupted
+		}
+		return do(ctx, w)
+	})
+}
+
+// with loads a request and runs do, with its progress going to the request's log
+// and no secret in that or in the error.
+func (a *Activities) with(ctx context.Context, requestID string, do func(context.Context, *work) error) error {
+	defer heartbeat(ctx)()
+	w, err := a.load(ctx, requestID)
+	if err != nil {
+		return err
+	}
+	var secrets []string
+	if w.spec != nil {
+		secrets = w.spec.Secrets()
+	}
+	hide := redact.New(secrets)
+	ctx = progress.With(ctx, func(lines string) {
+		if err := a.Store.AppendRequestLog(context.WithoutCancel(ctx), requestID, hide.String(lines)); err != nil {
+			a.Log.Warn("cannot write to a request's log", zap.String("request", requestID), zap.Error(err))
+		}
+	})
+	return verdict(ctx, do(ctx, w), hide)
+}
+
+func (a *Activities) load(ctx context.Context, requestID string) (*work, error) {
+	w, err := new(work), error(nil)
+	if w.Request, err = a.Store.Request(ctx, requestID); err != nil {
+		return nil, err
+	}
+	if w.ClusterID != "" {
+		if w.cluster, err = a.Store.Cluster(ctx, w.ClusterID); err != nil {
+			return nil, err
+		}
+	}
+	if w.TaskID != "" {
+		w.spec, err = a.Store.Task(ctx, w.TaskID)
+	}
+	return w, err
+}
+
+// verdict turns a step's error into one for Temporal: final if it is a domain.Error,
+// and otherwise to be retried. It keeps only the text, since a cause would be stored too.
+func verdict(ctx context.Context, err error, hide *redact.Redactor) error {
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	message := hide.String(err.Error())
+	if kind := domain.KindOf(err); kind != "" {
+		return temporal.NewNonRetryableApplicationError(message, string(kind), nil)
+	}
+	if activity.GetInfo(ctx).Attempt == complainAt {
+		progress.Warn(ctx, "Still trying: %s", message)
+	}
+	return errors.New(message)
+}
+
+// passing makes any error one that is retried.
+func passing(err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.New(err.Error())
+}
+
+// heartbeat shows Temporal that the step lives, and lets a cancellation reach it, until stop is called.
+func heartbeat(ctx context.Context) (stop func()) {
+	ctx, stop = context.WithCancel(ctx)
+	go func() {
+		tick := time.NewTicker(heartbeatEvery)
+		defer tick.Stop()
+		for {
+			select {
+			case <-tick.C:
+				activity.RecordHeartbeat(ctx)
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return stop
+}

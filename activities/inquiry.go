@@ -1,0 +1,148 @@
+package activities
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/infra"
+	"github.com/aloft-run/aloft/internal/progress"
+	"github.com/aloft-run/aloft/internal/rest"
+	"github.com/aloft-run/aloft/internal/store"
+)
+
+// settleTimeout is how long a refresh waits for a lost cluster's workflow to give it its new status.
+const settleTimeout = 10 * time.Second
+
+// Inquire answers a request that asks the sites something and changes nothing there.
+func (a *Activities) Inquire(ctx context.Context, requestID string) error {
+	return a.step(ctx, requestID, func(ctx context.Context, w *work) error {
+		if err := a.Store.Begin(ctx, w.ID); err != nil {
+			return err
+		}
+		asking, cancel := context.WithCancel(ctx)
+		defer cancel()
+		go func() { // a cancelled inquiry has nothing to undo, so the store ends it at once
+			defer cancel()
+			_ = a.Store.Await(asking, store.LogTopic(w.Log()), func() (bool, error) {
+				r, _ := a.Store.Request(asking, w.ID)
+				return r.Status == domain.RequestCancelled, nil
+			})
+		}()
+		result, err := a.answer(asking, w)
+		if err != nil {
+			return err
+		}
+		return a.Store.Finish(ctx, w.ID, result, nil)
+	})
+}
+
+func (a *Activities) answer(ctx context.Context, w *work) (json.RawMessage, error) {
+	switch w.Name {
+	case domain.RequestCheck:
+		return encode(a.check(ctx, w))
+	case domain.RequestRefresh:
+		return encode(a.refresh(ctx, w))
+	case domain.RequestOptimize:
+		return encode(a.optimize(ctx, w, domain.Cluster{}))
+	default:
+		return encode(a.dryRun(ctx, w))
+	}
+}
+
+func encode[T any](result T, err error) (json.RawMessage, error) {
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(result)
+}
+
+func (a *Activities) check(ctx context.Context, w *work) (rest.Checked, error) {
+	sites, err := a.Fleet.Check(ctx, a.Store, w.Owner, w.Params.Names...)
+	enabled := map[string][]string{}
+	for _, site := range sites {
+		if site.Enabled {
+			enabled[a.Fleet.Traits(site.Kind).Title] = []string{"compute"}
+		}
+	}
+	return rest.Checked{w.Workspace: enabled}, err
+}
+
+// refresh asks the sites about the clusters that a status names, and then lists them.
+func (a *Activities) refresh(ctx context.Context, w *work) ([]rest.Cluster, error) {
+	filter := store.ClusterFilter{Names: w.Params.Names}
+	if !w.Params.AllUsers {
+		filter.Owner = w.Owner.ID
+	}
+	clusters, err := a.Store.Clusters(ctx, filter)
+	if err != nil {
+		return nil, err
+	}
+	var held []domain.Allocation
+	for _, c := range clusters {
+		if c.Allocation != nil && c.Allocation.State.Live() && c.Allocation.State != domain.AllocationCreating {
+			held = append(held, *c.Allocation)
+		}
+	}
+	for login, allocations := range infra.ByLogin(held) {
+		if err := a.Fleet.Observe(ctx, a.Store, allocations); err != nil {
+			progress.Warn(ctx, "Could not ask %s: %v", login.Infra(), err)
+		}
+	}
+	wait, cancel := context.WithTimeout(ctx, settleTimeout)
+	defer cancel()
+	_ = a.Store.Await(wait, store.AllocationsTopic, func() (bool, error) {
+		clusters, err = a.Store.Clusters(ctx, filter)
+		return !slices.ContainsFunc(clusters, func(c domain.Cluster) bool { return c.Allocation != nil && !c.Allocation.State.Live() }), err
+	})
+	return rest.Clusters(clusters, a.Fleet.Title), err
+}
+
+func (a *Activities) dryRun(ctx context.Context, w *work) (rest.Launched, error) {
+	result := rest.Launched{ClusterName: w.ClusterName}
+	c, err := a.Store.LiveCluster(ctx, w.ClusterName)
+	if w.Name == domain.RequestLaunch && domain.KindOf(err) == domain.ErrNoCluster {
+		err = nil
+	} else if err == nil && w.Name == domain.RequestExec {
+		_, err = running(c)
+	}
+	if err != nil {
+		return result, err
+	}
+	if result.Plan, err = a.optimize(ctx, w, c); err == nil {
+		progress.Say(ctx, "This was a dry run: nothing was started.")
+	}
+	return result, err
+}
+
+// optimize logs and returns the places that would be tried for a task on a cluster, which may be the zero one.
+func (a *Activities) optimize(ctx context.Context, w *work, c domain.Cluster) (*rest.Plan, error) {
+	var offers []domain.Placement
+	var err error
+	if w.Name == domain.RequestExec {
+		offers = []domain.Placement{*c.Placement}
+		_, err = fit(c, w.task(), true)
+	} else {
+		offers, err = a.offers(ctx, w.Owner, c, w.task())
+	}
+	if err != nil {
+		return nil, err
+	}
+	var plan rest.Plan
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, "TRY\tINFRA\tNODES\tCPUS\tMEMORY\tGPUS")
+	for i, p := range offers {
+		plan.Offers = append(plan.Offers, rest.Offer{Infra: p.Infra(), Nodes: p.Nodes, CPUs: p.CPUs, MemoryGB: p.MemoryGB, Accelerators: p.Accelerators()})
+		fmt.Fprintf(table, "%d\t%s\t%d\t%s\t%s GB\t%s\n", i+1, p.Infra(), p.Nodes, domain.Number(p.CPUs), domain.Number(p.MemoryGB), cmp.Or(p.Accelerators(), "-"))
+	}
+	_ = table.Flush() // a strings.Builder never fails
+	progress.Say(ctx, "%s", text.String())
+	return &plan, nil
+}

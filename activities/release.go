@@ -1,0 +1,203 @@
+package activities
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/progress"
+	"github.com/aloft-run/aloft/internal/redact"
+)
+
+const (
+	// farewellTimeout bounds the head agent's chance to end its jobs in good order.
+	farewellTimeout = 20 * time.Second
+	// purgeTimeout is how long a purge tries to clean up before it forgets the cluster.
+	purgeTimeout = 30 * time.Second
+)
+
+// ending is how and why a cluster loses its nodes.
+type ending struct {
+	how    domain.Release
+	status domain.ClusterStatus
+	event  string
+	jobs   domain.JobStatus // for those that have not finished
+	reason string           // for them too
+}
+
+// Release carries out a stop or a down.
+func (a *Activities) Release(ctx context.Context, requestID string) error {
+	return a.step(ctx, requestID, func(ctx context.Context, w *work) error {
+		e := ending{domain.ReleaseDown, domain.ClusterTerminated, "Taken down by " + w.Owner.Name + ".", domain.JobCancelled, "the cluster was taken down"}
+		doing, done := "Taking down %s", "Cluster %s is down"
+		if w.Name == domain.RequestStop {
+			if err := exists(w.cluster); err != nil {
+				return err
+			}
+			e = ending{domain.ReleaseStop, domain.ClusterStopped, "Stopped by " + w.Owner.Name + ".", domain.JobCancelled, "the cluster was stopped"}
+			doing, done = "Stopping %s", "Cluster %s is stopped"
+		}
+		start := progress.Phase(ctx, doing, w.ClusterName)
+		end := a.end
+		if w.Params.Purge {
+			end = a.purge
+		}
+		if err := end(ctx, w.cluster, e); err != nil {
+			return err
+		}
+		progress.Done(ctx, start, done, w.ClusterName)
+		return nil
+	})
+}
+
+// purge tries once to end a cluster, and forgets it whatever comes of that.
+func (a *Activities) purge(ctx context.Context, c domain.Cluster, e ending) error {
+	try, cancel := context.WithTimeout(ctx, purgeTimeout)
+	defer cancel()
+	err := a.end(try, c, e)
+	if err == nil {
+		return nil
+	}
+	progress.Warn(ctx, "Forgetting %s, though something of it may be left: %v", c.Name, err)
+	if c.Allocation != nil {
+		a.Fleet.HangUp(c.Allocation.ID)
+		if err := a.Store.Released(ctx, c.Allocation.ID, e.jobs, e.reason); err != nil {
+			return err
+		}
+	}
+	return a.Store.Vacate(ctx, c.ID, e.status, e.event+" Purged without cleaning up.")
+}
+
+// Settle clears away an allocation that ended by itself, and gives its cluster the status that follows.
+func (a *Activities) Settle(ctx context.Context, clusterID string) error {
+	defer heartbeat(ctx)()
+	return verdict(ctx, passing(a.settle(ctx, clusterID)), redact.New(nil))
+}
+
+func (a *Activities) settle(ctx context.Context, clusterID string) error {
+	c, err := a.Store.Cluster(ctx, clusterID)
+	if err != nil || c.Allocation == nil || c.Allocation.State.Live() {
+		return err
+	}
+	// Only the journal tells an autostop from a loss.
+	if err := a.vacate(ctx, *c.Allocation, domain.JobFailedDriver, "its nodes were lost: "+c.Allocation.Reason); err != nil {
+		return err
+	}
+	held, err := a.Store.Allocation(ctx, c.Allocation.ID)
+	if err != nil {
+		return err
+	}
+	e := ending{how: domain.ReleaseStop, status: domain.ClusterInit, event: fmt.Sprintf("Lost its nodes: %s. Its files are kept.", held.Reason)}
+	switch held.SelfRelease {
+	case domain.ReleaseDown:
+		e = ending{how: domain.ReleaseDown, status: domain.ClusterTerminated, event: "Taken down by autostop."}
+	case domain.ReleaseStop:
+		e = ending{how: domain.ReleaseStop, status: domain.ClusterStopped, event: "Stopped by autostop."}
+	}
+	return a.clear(ctx, c, e)
+}
+
+// Undo takes back what an order that failed or was cancelled has done: the nodes that it got, or the job that it queued.
+func (a *Activities) Undo(ctx context.Context, requestID string, failure domain.Error) error {
+	return a.with(ctx, requestID, func(ctx context.Context, w *work) error {
+		held := w.cluster.Allocation
+		if leaving, err := a.leaving(ctx, w.ClusterID); err != nil || leaving || held == nil {
+			return err
+		}
+		if held.RequestID == w.ID {
+			return a.abandon(ctx, w.cluster, "The launch was undone: "+failure.Message)
+		}
+		job, err := a.Store.JobOfRequest(ctx, w.ID)
+		if job == nil || held.State != domain.AllocationRunning {
+			return err
+		}
+		if err := a.cancel(ctx, *held, []int{job.ID}); err != nil {
+			return passing(err)
+		}
+		_, err = a.Store.DropJob(ctx, *job) // if the agent never had it
+		return err
+	})
+}
+
+// abandon gives back the nodes of a launch that did not succeed. Files from before it are kept.
+func (a *Activities) abandon(ctx context.Context, c domain.Cluster, why string) error {
+	e := ending{domain.ReleaseDown, domain.ClusterInit, why, domain.JobCancelled, "its launch was undone"}
+	if c.EverUp {
+		e.how, e.status = domain.ReleaseStop, domain.ClusterStopped
+	}
+	return a.end(ctx, c, e)
+}
+
+// end gives a cluster's nodes back. Whatever goes wrong is worth another try, or they would leak.
+func (a *Activities) end(ctx context.Context, c domain.Cluster, e ending) error {
+	if held := c.Allocation; held != nil {
+		if held.State == domain.AllocationRunning {
+			a.farewell(ctx, *held, e.reason)
+		}
+		if err := a.vacate(ctx, *held, e.jobs, e.reason); err != nil {
+			return passing(err)
+		}
+	}
+	return passing(a.clear(ctx, c, e))
+}
+
+// farewell lets the head agent end its jobs and its peers. If it cannot, the site will.
+func (a *Activities) farewell(ctx context.Context, held domain.Allocation, reason string) {
+	ctx, cancel := context.WithTimeout(ctx, farewellTimeout)
+	defer cancel()
+	head, err := a.Fleet.Agent(ctx, held, 0)
+	if err == nil {
+		err = head.Shutdown(ctx, reason)
+	}
+	if err != nil {
+		a.Log.Info("the head agent did not shut down by itself", zap.String("cluster", held.ClusterName), zap.Error(err))
+	}
+}
+
+// vacate ends all that runs of an allocation, and collects its records.
+func (a *Activities) vacate(ctx context.Context, held domain.Allocation, jobs domain.JobStatus, reason string) error {
+	if held.State == domain.AllocationReleased {
+		return nil
+	}
+	site, err := a.Fleet.Site(held.Owner, held.Placement)
+	if err != nil {
+		return err
+	}
+	if err := site.Release(ctx, held); err != nil {
+		return err
+	}
+	if err := a.collectRemains(ctx, held); err != nil {
+		return err
+	}
+	defer a.Fleet.HangUp(held.ID)
+	return a.Store.Released(ctx, held.ID, jobs, reason)
+}
+
+func (a *Activities) collectRemains(ctx context.Context, held domain.Allocation) error {
+	site, err := a.Fleet.Site(held.Owner, held.Placement)
+	if err != nil {
+		return err
+	}
+	remains, err := site.Remains(ctx, held)
+	if err != nil {
+		return passing(err)
+	}
+	return passing(a.Collector.Drain(ctx, held.ID, remains))
+}
+
+// clear deletes what an ending leaves no use for, and records the cluster's new status.
+func (a *Activities) clear(ctx context.Context, c domain.Cluster, e ending) error {
+	if c.Placement != nil {
+		site, err := a.Fleet.Site(c.Owner.ID, *c.Placement)
+		if err != nil {
+			return err
+		}
+		if err := site.Clear(ctx, c, e.how); err != nil {
+			return err
+		}
+	}
+	return a.Store.Vacate(ctx, c.ID, e.status, e.event)
+}

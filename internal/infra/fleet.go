@@ -1,0 +1,141 @@
+package infra
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/aloft-run/aloft/internal/agentapi"
+	"github.com/aloft-run/aloft/internal/domain"
+)
+
+const connectTimeout = 30 * time.Second
+
+// Fleet is every kind of infrastructure, and the connections to the agents on them.
+type Fleet struct {
+	providers []Provider
+	seed      func(ctx context.Context, clusterID string) ([]byte, error)
+
+	mu    sync.Mutex
+	lines map[string]map[int]*line // by allocation, then rank
+}
+
+// line is the connection to one agent, which everyone shares.
+type line struct {
+	turn   chan struct{} // held while client is read or replaced
+	client *agentapi.Client
+}
+
+// NewFleet returns a fleet of the providers, in the order in which a task that names none tries them.
+func NewFleet(seed func(ctx context.Context, clusterID string) ([]byte, error), providers ...Provider) *Fleet {
+	return &Fleet{providers: providers, seed: seed, lines: map[string]map[int]*line{}}
+}
+
+// Providers returns those of the given kinds, or all if none is given.
+func (f *Fleet) Providers(kinds ...string) ([]Provider, error) {
+	var known []string
+	var found []Provider
+	for _, p := range f.providers {
+		known = append(known, p.Traits().Kind)
+		if len(kinds) == 0 || slices.Contains(kinds, p.Traits().Kind) {
+			found = append(found, p)
+		}
+	}
+	for _, kind := range kinds {
+		if !slices.Contains(known, kind) {
+			return nil, domain.Errorf(domain.ErrNotSupported, "Aloft cannot run on %q; use one of: %s", kind, strings.Join(known, ", "))
+		}
+	}
+	return found, nil
+}
+
+// Traits describes a kind of infrastructure that a placement names.
+func (f *Fleet) Traits(kind string) Traits {
+	if found, err := f.Providers(kind); err == nil {
+		return found[0].Traits()
+	}
+	return Traits{Kind: kind, Title: kind}
+}
+
+// Site returns a user's access to the site of a placement.
+func (f *Fleet) Site(owner string, p domain.Placement) (Site, error) {
+	found, err := f.Providers(p.Kind)
+	if err != nil {
+		return nil, err
+	}
+	return found[0].Site(owner, p.Site), nil
+}
+
+// Agent returns a connection to the agent on a node. It is shared: do not close it.
+func (f *Fleet) Agent(ctx context.Context, a domain.Allocation, rank int) (*agentapi.Client, error) {
+	l := f.line(a.ID, rank)
+	select {
+	case l.turn <- struct{}{}:
+		defer func() { <-l.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if l.client != nil {
+		select {
+		case <-l.client.Done():
+		default:
+			return l.client, nil
+		}
+	}
+	client, err := f.connect(ctx, a, rank)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach the agent on node %d: %w", rank, err)
+	}
+	l.client = client
+	return client, nil
+}
+
+func (f *Fleet) line(allocationID string, rank int) *line {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.lines[allocationID] == nil {
+		f.lines[allocationID] = map[int]*line{}
+	}
+	if f.lines[allocationID][rank] == nil {
+		f.lines[allocationID][rank] = &line{turn: make(chan struct{}, 1)}
+	}
+	return f.lines[allocationID][rank]
+}
+
+func (f *Fleet) connect(ctx context.Context, a domain.Allocation, rank int) (*agentapi.Client, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	site, err := f.Site(a.Owner, a.Placement)
+	if err != nil {
+		return nil, err
+	}
+	seed, err := f.seed(ctx, a.ClusterID)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := site.Dial(ctx, a, rank)
+	if err != nil {
+		return nil, err
+	}
+	return agentapi.Connect(ctx, conn, seed)
+}
+
+// HangUp closes the connections to an allocation's agents.
+func (f *Fleet) HangUp(allocationID string) {
+	f.mu.Lock()
+	lines := f.lines[allocationID]
+	delete(f.lines, allocationID)
+	f.mu.Unlock()
+	for _, l := range lines {
+		go func() { // a dial may be under way
+			l.turn <- struct{}{}
+			defer func() { <-l.turn }()
+			if l.client != nil {
+				_ = l.client.Close()
+			}
+		}()
+	}
+}

@@ -1,0 +1,105 @@
+// Package local runs clusters on the server's own machine. Each node is an agent
+// process with a folder of its own. CPUs and memory are shared between clusters
+// and not enforced; a GPU belongs to one node at a time.
+package local
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/aloft-run/aloft/internal/config"
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/infra"
+	"github.com/aloft-run/aloft/internal/task"
+)
+
+// maxNodes keeps a slip of the hand from filling the machine with agents.
+const maxNodes = 128
+
+// Machine is the local infrastructure, and its only site.
+type Machine struct {
+	dir      string // holds a folder for each cluster
+	agent    string // the program
+	settings config.Local
+
+	mu   sync.Mutex // guards gpus and the file of claims
+	gpus []device   // nil until they are looked for
+}
+
+// New returns the infrastructure that keeps its clusters in dir and starts the given agent program.
+func New(dir, agent string, settings config.Local) *Machine {
+	return &Machine{dir: dir, agent: agent, settings: settings}
+}
+
+// Traits implements [infra.Provider].
+func (m *Machine) Traits() infra.Traits {
+	return infra.Traits{Kind: task.Local, Title: "Local", JobCPUs: 0.5}
+}
+
+// Site implements [infra.Provider].
+func (m *Machine) Site(_, _ string) infra.Site { return m }
+
+// Check implements [infra.Provider]. It looks for GPUs afresh.
+func (m *Machine) Check(ctx context.Context, user domain.User) ([]domain.Site, error) {
+	site := domain.Site{Kind: task.Local}
+	if err := m.usable(user); err != nil {
+		site.Detail = err.Error()
+		return []domain.Site{site}, nil
+	}
+	gpus, err := m.devices(ctx, true)
+	site.Enabled, site.Detail = true, m.describe(gpus)
+	if err != nil {
+		site.Detail += " (" + err.Error() + ")"
+	}
+	return []domain.Site{site}, nil
+}
+
+func (m *Machine) usable(user domain.User) error {
+	if user.Role != domain.RoleAdmin {
+		return domain.Errorf(domain.ErrForbidden, "only admins may run tasks on the server's own machine")
+	}
+	if _, err := os.Stat(m.agent); err != nil {
+		return domain.Errorf(domain.ErrNotSupported, "%s is missing; build it with `make`, and keep it beside aloftd", m.agent)
+	}
+	return nil
+}
+
+// Offers implements [infra.Provider].
+func (m *Machine) Offers(ctx context.Context, user domain.User, t *task.Task, want task.Resources) ([]domain.Placement, error) {
+	if err := m.usable(user); err != nil {
+		return nil, err
+	}
+	if want.Infra.Region != "" || want.Infra.Zone != "" {
+		return nil, domain.Errorf(domain.ErrUnavailable, "local has no regions or zones; write `infra: local`")
+	}
+	if t.NumNodes > maxNodes {
+		return nil, domain.Errorf(domain.ErrUnavailable, "a local cluster has at most %d nodes; ask for fewer", maxNodes)
+	}
+	p := domain.Placement{Kind: task.Local, Nodes: t.NumNodes}
+	p.CPUs, p.MemoryGB, p.GPUs = infra.Size(want, m.cpus(), m.memoryGB())
+	if p.CPUs > m.cpus() || p.MemoryGB > m.memoryGB() {
+		return nil, domain.Errorf(domain.ErrUnavailable, "this machine has %s CPUs and %s GB; ask for no more than that with --cpus and --memory",
+			domain.Number(m.cpus()), domain.Number(m.memoryGB()))
+	}
+	if want.Accelerator == nil {
+		return []domain.Placement{p}, nil
+	}
+	gpus, err := m.devices(ctx, false)
+	var offers []domain.Placement
+	for _, g := range tally(gpus) {
+		if g.matches(*want.Accelerator) && g.count >= p.Nodes*int(p.GPUs) {
+			p.GPU = g.name
+			offers = append(offers, p)
+		}
+	}
+	if len(offers) > 0 {
+		return offers, nil
+	}
+	has := m.describe(gpus)
+	if err != nil {
+		has += fmt.Sprintf(" (%v)", err)
+	}
+	return nil, domain.Errorf(domain.ErrUnavailable, "this machine has %s; change --gpus or --num-nodes to fit, or pass `--gpus none`", has)
+}

@@ -1,0 +1,73 @@
+package infra
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/progress"
+	"github.com/aloft-run/aloft/internal/task"
+)
+
+// Offers lists the places that could run a task, in the order in which to try them.
+// Candidates that fit nowhere are reported as progress, or as the error if all do.
+func (f *Fleet) Offers(ctx context.Context, user domain.User, t *task.Task) ([]domain.Placement, error) {
+	var offers []domain.Placement
+	var misses []string
+	for i, want := range t.Candidates {
+		found, err := f.offersFor(ctx, user, t, want)
+		if domain.KindOf(err) != "" {
+			misses = append(misses, fmt.Sprintf("%s: %v", want, err))
+		} else if err != nil {
+			return nil, err
+		}
+		for _, p := range found {
+			p.Candidate = i
+			offers = append(offers, p)
+		}
+	}
+	if len(offers) == 0 {
+		return nil, domain.Errorf(domain.ErrUnavailable, "no infrastructure fits this task:\n  %s", strings.Join(misses, "\n  "))
+	}
+	for _, miss := range misses {
+		progress.Warn(ctx, "Skipping %s", miss)
+	}
+	return offers, nil
+}
+
+// offersFor asks the provider that a candidate names or, if it names none, the first that has a place for it.
+func (f *Fleet) offersFor(ctx context.Context, user domain.User, t *task.Task, want task.Resources) ([]domain.Placement, error) {
+	if refusal := Refusal(want); refusal != nil {
+		return nil, domain.Errorf(domain.ErrNotSupported, "%s", refusal.Text())
+	}
+	var kinds []string
+	if want.Infra.Provider != "" {
+		kinds = append(kinds, want.Infra.Provider)
+	}
+	providers, err := f.Providers(kinds...)
+	if err != nil {
+		return nil, err
+	}
+	var reasons []string
+	for _, p := range providers {
+		offers, err := p.Offers(ctx, user, t, want)
+		if len(offers) > 0 || err != nil && domain.KindOf(err) == "" {
+			return offers, err
+		} else if err != nil {
+			reasons = append(reasons, err.Error())
+		}
+	}
+	return nil, domain.Errorf(domain.ErrUnavailable, "%s", cmp.Or(strings.Join(reasons, "; "), "no site is set up; run `aloft check`"))
+}
+
+// Refusal returns the first reason why Aloft can run a candidate nowhere, or nil.
+func Refusal(want task.Resources) *task.Notice {
+	notices := want.Notices()
+	if i := slices.IndexFunc(notices, func(n task.Notice) bool { return n.Refuse }); i >= 0 {
+		return &notices[i]
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+package infra
+
+import (
+	"context"
+
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/progress"
+)
+
+// Ledger is where a fleet writes down what the sites say.
+type Ledger interface {
+	SetSites(ctx context.Context, owner, kind string, sites []domain.Site) error
+	Observe(ctx context.Context, allocationID string, seen domain.Observation) error
+}
+
+// Check checks a user's sites of the given kinds, or of all, and logs and records what it finds.
+func (f *Fleet) Check(ctx context.Context, ledger Ledger, user domain.User, kinds ...string) ([]domain.Site, error) {
+	providers, err := f.Providers(kinds...)
+	if err != nil {
+		return nil, err
+	}
+	var all []domain.Site
+	for _, p := range providers {
+		start := progress.Phase(ctx, "Checking %s", p.Traits().Kind)
+		sites, err := p.Check(ctx, user)
+		if err != nil {
+			return nil, err
+		}
+		for _, site := range sites {
+			if site.Enabled {
+				progress.Done(ctx, start, "%s: %s", site.Infra(), site.Detail)
+			} else {
+				progress.Fail(ctx, "%s: %s", site.Infra(), site.Detail)
+			}
+		}
+		if err := ledger.SetSites(ctx, user.ID, p.Traits().Kind, sites); err != nil {
+			return nil, err
+		}
+		all = append(all, sites...)
+	}
+	return all, nil
+}
+
+// Login is one user's way into one site. All that was allocated through it is observed together.
+type Login struct{ Owner, Kind, Site string }
+
+// Infra is the site as --infra spells it.
+func (l Login) Infra() string { return domain.Site{Kind: l.Kind, Name: l.Site}.Infra() }
+
+// LoginOf returns the login through which an allocation was made.
+func LoginOf(a domain.Allocation) Login { return Login{a.Owner, a.Placement.Kind, a.Placement.Site} }
+
+// ByLogin sorts allocations by their login.
+func ByLogin(allocations []domain.Allocation) map[Login][]domain.Allocation {
+	groups := map[Login][]domain.Allocation{}
+	for _, a := range allocations {
+		groups[LoginOf(a)] = append(groups[LoginOf(a)], a)
+	}
+	return groups
+}
+
+// Observe asks a site about one or more allocations of one login, and records where it differs from them.
+func (f *Fleet) Observe(ctx context.Context, ledger Ledger, allocations []domain.Allocation) error {
+	site, err := f.Site(allocations[0].Owner, allocations[0].Placement)
+	if err != nil {
+		return err
+	}
+	seen, err := site.Observe(ctx, allocations)
+	if err != nil {
+		return err
+	}
+	for i, a := range allocations {
+		if seen[i].State != a.State || seen[i].Reason != a.Reason {
+			if err := ledger.Observe(ctx, a.ID, seen[i]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Title is how SkyPilot would show a kind of infrastructure.
+func (f *Fleet) Title(kind string) string { return f.Traits(kind).Title }

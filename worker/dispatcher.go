@@ -1,0 +1,144 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/temporal"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/aloft-run/aloft/internal/store"
+	temporalconfig "github.com/aloft-run/aloft/temporal-config"
+	"github.com/aloft-run/aloft/workflows"
+)
+
+const (
+	// sweepEvery is how soon work goes on after someone has terminated its workflow.
+	sweepEvery  = 5 * time.Second
+	retryAfter  = 200 * time.Millisecond
+	callTimeout = 10 * time.Second
+	callsAtOnce = 16
+)
+
+// dispatcher is the only way from the store to Temporal. Whoever has work for a
+// workflow commits it and is done; so a crash between the two loses nothing.
+type dispatcher struct {
+	temporal client.Client
+	store    *store.Store
+	log      *zap.Logger
+	// told holds, by workflow id, the revision of its rows that it was last woken
+	// for. So a workflow is signalled once for a change, and not while nothing happens.
+	told map[string]int64
+}
+
+// errand is a workflow that should be running and have read its rows at a revision.
+type errand struct {
+	options  client.StartWorkflowOptions
+	revision int64
+	start    func(ctx context.Context, options client.StartWorkflowOptions, wake bool) error
+}
+
+func (d *dispatcher) run(ctx context.Context) {
+	changed, stop := d.store.Watch(store.WorkTopic)
+	defer stop()
+	sweeps := time.NewTicker(sweepEvery)
+	defer sweeps.Stop()
+	for sweep := true; ; {
+		var retry <-chan time.Time
+		if err := d.dispatch(ctx, sweep); err != nil && ctx.Err() == nil {
+			d.log.Warn("cannot hand work to Temporal; it stays queued", zap.Error(err))
+			retry = time.After(retryAfter)
+		}
+		select {
+		case <-changed:
+			sweep = false
+		case <-retry:
+		case <-sweeps.C:
+			sweep = true
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// dispatch wakes the workflows that have news. A sweep also makes sure that the others run.
+func (d *dispatcher) dispatch(ctx context.Context, sweep bool) error {
+	errands, err := d.errands(ctx)
+	if err != nil {
+		return err
+	}
+	var mu sync.Mutex
+	told := make(map[string]int64, len(errands))
+	var calls errgroup.Group
+	calls.SetLimit(callsAtOnce)
+	for _, e := range errands {
+		last, known := d.told[e.options.ID]
+		news := !known || last != e.revision
+		calls.Go(func() error {
+			if news || sweep {
+				ctx, cancel := context.WithTimeout(ctx, callTimeout)
+				defer cancel()
+				if err := e.start(ctx, e.options, news); err != nil {
+					return err
+				}
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			told[e.options.ID] = e.revision
+			return nil
+		})
+	}
+	err = calls.Wait()
+	d.told = told
+	return err
+}
+
+func (d *dispatcher) errands(ctx context.Context) ([]errand, error) {
+	clusters, err := d.store.BusyClusters(ctx)
+	inquiries, err2 := d.store.OpenInquiries(ctx)
+	var errands []errand
+	for _, c := range clusters {
+		in := workflows.ClusterInput{ID: c.ID, Name: c.Name}
+		errands = append(errands, errand{
+			options:  startOptions("cluster/"+c.Name+"/"+c.ID, "Cluster "+c.Name, c.Owner, c.Name),
+			revision: c.Revision,
+			start: func(ctx context.Context, options client.StartWorkflowOptions, wake bool) (err error) {
+				if wake {
+					_, err = d.temporal.SignalWithStartWorkflow(ctx, options.ID, workflows.WakeSignal, nil, options, workflows.Cluster, in)
+				} else {
+					_, err = d.temporal.ExecuteWorkflow(ctx, options, workflows.Cluster, in)
+				}
+				return err
+			},
+		})
+	}
+	for _, r := range inquiries {
+		name := strings.TrimPrefix(string(r.Name), "sky.")
+		errands = append(errands, errand{
+			options: startOptions("inquiry/"+name+"/"+r.ID, "Ask the sites: "+name, r.Owner.Name, r.ClusterName),
+			start: func(ctx context.Context, options client.StartWorkflowOptions, _ bool) error {
+				_, err := d.temporal.ExecuteWorkflow(ctx, options, workflows.Inquiry, r.ID)
+				return err
+			},
+		})
+	}
+	return errands, errors.Join(err, err2)
+}
+
+func startOptions(id, summary, user, cluster string) client.StartWorkflowOptions {
+	attributes := []temporal.SearchAttributeUpdate{temporalconfig.UserKey.ValueSet(user)}
+	if cluster != "" {
+		attributes = append(attributes, temporalconfig.ClusterKey.ValueSet(cluster))
+	}
+	return client.StartWorkflowOptions{
+		ID: id, TaskQueue: taskQueue, StaticSummary: summary, WorkflowTaskTimeout: workflows.TaskTimeout,
+		TypedSearchAttributes:    temporal.NewSearchAttributes(attributes...),
+		WorkflowIDConflictPolicy: enums.WORKFLOW_ID_CONFLICT_POLICY_USE_EXISTING,
+	}
+}

@@ -1,0 +1,118 @@
+package workflows
+
+import (
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/aloft-run/aloft/activities"
+	"github.com/aloft-run/aloft/internal/domain"
+	temporalconfig "github.com/aloft-run/aloft/temporal-config"
+)
+
+// ClusterInput names a cluster.
+type ClusterInput struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+}
+
+// Cluster lives as long as its cluster. It carries out the cluster's orders one
+// at a time, and clears up when its nodes are lost or given back. In between it sleeps.
+func Cluster(ctx workflow.Context, in ClusterInput) error {
+	c := cluster{ClusterInput: in, wake: workflow.GetSignalChannel(ctx, WakeSignal)}
+	for !workflow.GetInfo(ctx).GetContinueAsNewSuggested() {
+		order, err := c.nextOrder(ctx)
+		switch {
+		case err != nil || order.Over:
+			return err
+		case order.Request == "" && !order.Settle:
+			workflow.SetCurrentDetails(ctx, "Waiting for an order")
+			c.wake.Receive(ctx, nil)
+		default:
+			c.supervise(ctx, order)
+		}
+	}
+	// Unread signals may be lost: the next run begins by reading the store.
+	return workflow.NewContinueAsNewError(ctx, Cluster, in)
+}
+
+type cluster struct {
+	ClusterInput
+	wake   workflow.ReceiveChannel
+	infra  string
+	launch workflow.ChildWorkflowFuture // while one runs
+}
+
+func (c *cluster) nextOrder(ctx workflow.Context) (activities.Order, error) {
+	drain(c.wake)
+	var order activities.Order
+	if err := workflow.ExecuteLocalActivity(quick(ctx), steps.NextOrder, c.ID).Get(ctx, &order); err != nil || order.Infra == c.infra {
+		return order, err
+	}
+	c.infra = order.Infra
+	return order, workflow.UpsertTypedSearchAttributes(ctx, temporalconfig.InfraKey.ValueSet(c.infra))
+}
+
+// supervise carries an order out, and meanwhile listens for a reason to cut it short.
+func (c *cluster) supervise(ctx workflow.Context, order activities.Order) {
+	work, interrupt := workflow.WithCancel(ctx)
+	done := false
+	workflow.Go(work, func(work workflow.Context) {
+		if err := c.carryOut(work, order); err != nil {
+			// The order is still open and comes round again, as after a terminated launch.
+			_ = workflow.Sleep(work, time.Second)
+		}
+		done = true
+	})
+	for {
+		_ = workflow.Await(quick(ctx), func() bool { return done || c.wake.Len() > 0 })
+		if done {
+			return
+		}
+		drain(c.wake)
+		var interrupted bool
+		_ = workflow.ExecuteLocalActivity(quick(ctx), steps.Interrupted, c.ID, order).Get(ctx, &interrupted) // retried until it succeeds
+		if interrupted {
+			interrupt()
+		} else if c.launch != nil {
+			c.launch.SignalChildWorkflow(ctx, WakeSignal, nil)
+		}
+	}
+}
+
+func (c *cluster) carryOut(ctx workflow.Context, order activities.Order) error {
+	if order.Settle {
+		workflow.SetCurrentDetails(ctx, "Clearing up after its nodes")
+		return workflow.ExecuteActivity(slow(ctx, "collect and release"), steps.Settle, c.ID).Get(ctx, nil)
+	}
+	workflow.SetCurrentDetails(ctx, "Carrying out "+string(order.Name))
+	var step workflow.Future
+	switch ctx := slow(ctx, string(order.Name)); order.Name {
+	case domain.RequestLaunch, domain.RequestStart:
+		return c.runLaunch(ctx, order)
+	case domain.RequestCancel:
+		step = workflow.ExecuteActivity(ctx, steps.CancelJobs, order.Request)
+	case domain.RequestStop, domain.RequestDown:
+		step = workflow.ExecuteActivity(ctx, steps.Release, order.Request)
+	default: // an exec, or an autostop, which is a delivery without a job
+		step = workflow.ExecuteActivity(ctx, steps.Deliver, order.Request)
+	}
+	return conclude(ctx, order.Request, step.Get(ctx, nil))
+}
+
+// runLaunch returns an error only if the launch left its request open by accident.
+func (c *cluster) runLaunch(ctx workflow.Context, order activities.Order) error {
+	c.launch = workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
+		WorkflowID:            "launch/" + c.Name + "/" + order.Request,
+		StaticSummary:         "Launch on " + c.Name,
+		TypedSearchAttributes: workflow.GetTypedSearchAttributes(ctx),
+		WorkflowTaskTimeout:   TaskTimeout,
+		WaitForCancellation:   true,
+	}), Launch, order.Request)
+	err := c.launch.Get(ctx, nil)
+	c.launch = nil
+	if failure := failureOf(err); failure != nil && failure.Kind != domain.ErrInternal {
+		return nil
+	}
+	return err
+}
