@@ -19,7 +19,7 @@ func TestUsageErrors(t *testing.T) {
 	f := newFake(t)
 	for line, want := range map[string]string{
 		"lanch":                       "launch",
-		"api strat":                   "did you mean start",
+		"api starr":                   "did you mean start",
 		"status --nope":               "--nope",
 		"status -o xml":               "use text or json",
 		"status --endpoints":          "--endpoints",

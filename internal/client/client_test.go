@@ -40,12 +40,13 @@ func serve(t *testing.T, handler http.HandlerFunc) *httptest.Server {
 	return server
 }
 
-// remote makes a client whose settings name the endpoint.
+// remote makes a client that has already reached the endpoint in its settings, so no clock runs.
 func remote(t *testing.T, endpoint string) *Client {
 	home := config.Home(t.TempDir())
 	require.NoError(t, os.WriteFile(home.Path("config.yaml"), []byte("api_server: {endpoint: '"+endpoint+"', service_account_token: sesame}"), 0o600))
 	c, err := New(home, Options{})
 	require.NoError(t, err)
+	c.attached = true
 	return c
 }
 
@@ -253,7 +254,9 @@ func TestFirstContactWithADeadEndpointFails(t *testing.T) {
 			} else {
 				t.Parallel()
 			}
-			_, err := remote(t, server.URL).Status(t.Context(), rest.StatusBody{})
+			c := remote(t, server.URL)
+			c.attached = false
+			_, err := c.Status(t.Context(), rest.StatusBody{})
 			require.ErrorContains(t, err, "cannot reach the server at "+server.URL)
 		})
 	}
@@ -277,7 +280,6 @@ func TestErrorsAreExplainedAndNotRetried(t *testing.T) {
 			w.WriteHeader(tc.status)
 			fmt.Fprint(w, tc.body)
 		}).URL)
-		c.attached = true // no health check, however slow the machine
 		_, err := c.Status(t.Context(), rest.StatusBody{})
 		require.ErrorContains(t, err, tc.want)
 		require.Equal(t, tc.kind, domain.KindOf(err))
@@ -361,6 +363,7 @@ func TestUpload(t *testing.T) {
 func TestCancellingEndsTheWait(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	c := remote(t, serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }).URL)
+	c.attached = false // a change that may have arrived is waited for even at first contact
 	c.options.Notify = func(string) { cancel() }
 	id, err := c.Submit(ctx, Launch, rest.LaunchBody{})
 	require.ErrorIs(t, err, context.Canceled)
