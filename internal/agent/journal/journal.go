@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -114,7 +115,7 @@ func (j *Journal) flushOrRetry() {
 
 // flush writes the backlog and then extra, all or nothing.
 func (j *Journal) flush(extra []byte) error {
-	data := append(j.backlog[:len(j.backlog):len(j.backlog)], extra...)
+	data := slices.Concat(j.backlog, extra)
 	if len(data) == 0 {
 		return nil
 	}
