@@ -24,8 +24,7 @@ func Run(ctx context.Context, temporal client.Client, steps *activities.Activiti
 		// After a restart, this is how long a workflow's next task waits for the worker that is gone.
 		StickyScheduleToStartTimeout: time.Second,
 		// A busy machine can hold a goroutine up for longer than the default of a second.
-		DeadlockDetectionTimeout:  workflows.TaskTimeout,
-		BackgroundActivityContext: ctx,
+		DeadlockDetectionTimeout: workflows.TaskTimeout,
 	})
 	w.RegisterWorkflow(workflows.Cluster)
 	w.RegisterWorkflow(workflows.Launch)

@@ -19,17 +19,21 @@ type ClusterInput struct {
 // Cluster lives as long as its cluster. It carries out the cluster's orders one
 // at a time, and clears up when its nodes are lost or given back. In between it sleeps.
 func Cluster(ctx workflow.Context, in ClusterInput) error {
-	c := cluster{ClusterInput: in, wake: workflow.GetSignalChannel(ctx, WakeSignal)}
+	c := cluster{ClusterInput: in, waker: listen(ctx)}
 	for !workflow.GetInfo(ctx).GetContinueAsNewSuggested() {
+		seen := c.wakes
 		order, err := c.nextOrder(ctx)
 		switch {
 		case err != nil || order.Over:
 			return err
 		case order.Request == "" && !order.Settle:
 			workflow.SetCurrentDetails(ctx, "Waiting for an order")
-			c.wake.Receive(ctx, nil)
+			_ = c.await(ctx, seen) // ctx.Err has it
 		default:
-			c.supervise(ctx, order)
+			c.supervise(ctx, order, seen)
+		}
+		if ctx.Err() != nil {
+			return ctx.Err() // the next order starts a new run
 		}
 	}
 	// Unread signals may be lost: the next run begins by reading the store.
@@ -38,13 +42,12 @@ func Cluster(ctx workflow.Context, in ClusterInput) error {
 
 type cluster struct {
 	ClusterInput
-	wake   workflow.ReceiveChannel
+	*waker
 	infra  string
 	launch workflow.ChildWorkflowFuture // while one runs
 }
 
 func (c *cluster) nextOrder(ctx workflow.Context) (activities.Order, error) {
-	drain(c.wake)
 	var order activities.Order
 	if err := workflow.ExecuteLocalActivity(quick(ctx), steps.NextOrder, c.ID).Get(ctx, &order); err != nil || order.Infra == c.infra {
 		return order, err
@@ -54,7 +57,7 @@ func (c *cluster) nextOrder(ctx workflow.Context) (activities.Order, error) {
 }
 
 // supervise carries an order out, and meanwhile listens for a reason to cut it short.
-func (c *cluster) supervise(ctx workflow.Context, order activities.Order) {
+func (c *cluster) supervise(ctx workflow.Context, order activities.Order, seen int) {
 	work, interrupt := workflow.WithCancel(ctx)
 	done := false
 	workflow.Go(work, func(work workflow.Context) {
@@ -65,11 +68,11 @@ func (c *cluster) supervise(ctx workflow.Context, order activities.Order) {
 		done = true
 	})
 	for {
-		_ = workflow.Await(quick(ctx), func() bool { return done || c.wake.Len() > 0 })
+		_ = workflow.Await(quick(ctx), func() bool { return done || c.wakes > seen })
 		if done {
 			return
 		}
-		drain(c.wake)
+		seen = c.wakes
 		var interrupted bool
 		_ = workflow.ExecuteLocalActivity(quick(ctx), steps.Interrupted, c.ID, order).Get(ctx, &interrupted) // retried until it succeeds
 		if interrupted {
@@ -83,21 +86,21 @@ func (c *cluster) supervise(ctx workflow.Context, order activities.Order) {
 func (c *cluster) carryOut(ctx workflow.Context, order activities.Order) error {
 	if order.Settle {
 		workflow.SetCurrentDetails(ctx, "Clearing up after its nodes")
-		return workflow.ExecuteActivity(slow(ctx, "collect and release"), steps.Settle, c.ID).Get(ctx, nil)
+		return c.step(ctx, "collect and release", nil, steps.Settle, c.ID)
 	}
 	workflow.SetCurrentDetails(ctx, "Carrying out "+string(order.Name))
-	var step workflow.Future
-	switch ctx := slow(ctx, string(order.Name)); order.Name {
+	var err error
+	switch order.Name {
 	case domain.RequestLaunch, domain.RequestStart:
 		return c.runLaunch(ctx, order)
 	case domain.RequestCancel:
-		step = workflow.ExecuteActivity(ctx, steps.CancelJobs, order.Request)
+		err = c.step(ctx, "cancel jobs", nil, steps.CancelJobs, order.Request)
 	case domain.RequestStop, domain.RequestDown:
-		step = workflow.ExecuteActivity(ctx, steps.Release, order.Request)
+		err = c.step(ctx, "give the nodes back", nil, steps.Release, order.Request)
 	default: // an exec, or an autostop, which is a delivery without a job
-		step = workflow.ExecuteActivity(ctx, steps.Deliver, order.Request)
+		err = c.step(ctx, "sync files and submit", nil, steps.Deliver, order.Request)
 	}
-	return conclude(ctx, order.Request, step.Get(ctx, nil))
+	return c.conclude(ctx, order.Request, err)
 }
 
 // runLaunch returns an error only if the launch left its request open by accident.
@@ -111,7 +114,7 @@ func (c *cluster) runLaunch(ctx workflow.Context, order activities.Order) error 
 	}), Launch, order.Request)
 	err := c.launch.Get(ctx, nil)
 	c.launch = nil
-	if failure := failureOf(err); failure != nil && failure.Kind != domain.ErrInternal {
+	if failureOf(ctx, err) != nil {
 		return nil
 	}
 	return err

@@ -1,6 +1,7 @@
 package workflows
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -23,34 +24,28 @@ const (
 // Launch gets nodes for a cluster unless it has them, failing over from place
 // to place, and delivers the task. If that fails or is cancelled, it undoes what it did.
 func Launch(ctx workflow.Context, request string) error {
-	l := launch{request: request, wake: workflow.GetSignalChannel(ctx, WakeSignal)}
+	l := launch{request: request, waker: listen(ctx)}
 	reused, err := l.acquire(ctx)
-	if workflow.IsContinueAsNewError(err) {
-		return err
-	}
 	if err == nil {
 		err = l.deliver(ctx)
-		if reused && err != nil && failureOf(err).Kind == domain.ErrNotUp {
+		if reused && failedWith(ctx, err, domain.ErrNotUp) {
 			// The cluster lost its nodes just now. The request stays open, and comes round again.
 			return nil
 		}
 	}
-	if err := conclude(ctx, request, err); err != nil {
-		return err
-	}
-	return err
+	return cmp.Or(l.conclude(ctx, request, err), err)
 }
 
 type launch struct {
 	request string
-	wake    workflow.ReceiveChannel
+	*waker
 }
 
 // acquire returns once the cluster has nodes, and reports whether it had them already.
 func (l launch) acquire(ctx workflow.Context) (reused bool, err error) {
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		var plan activities.Plan
-		if err := workflow.ExecuteActivity(slow(ctx, "find places"), steps.Plan, l.request).Get(ctx, &plan); err != nil || len(plan.Offers) == 0 {
+		if err := l.step(ctx, "find places", &plan, steps.Plan, l.request); err != nil || len(plan.Offers) == 0 {
 			return true, err
 		}
 		busy, err := l.failOver(ctx, plan.Offers)
@@ -71,13 +66,13 @@ func (l launch) failOver(ctx workflow.Context, offers []domain.Placement) (busy 
 	var reasons []string
 	for _, offer := range offers {
 		err := l.provision(ctx, offer)
-		if err == nil || failureOf(err).Kind == domain.ErrCancelled {
+		failure := failureOf(ctx, err)
+		if failure == nil || failure.Kind == domain.ErrCancelled {
 			return false, err
 		}
-		failure := failureOf(err)
 		busy = busy || failure.Kind == domain.ErrUnavailable
 		reasons = append(reasons, fmt.Sprintf("%s %s: %s", offer.Infra(), offer.Size(), failure.Message))
-		if err := workflow.ExecuteActivity(slow(ctx, "leave "+offer.Infra()), steps.Retreat, l.request, failure.Message).Get(ctx, nil); err != nil {
+		if err := l.step(ctx, "leave "+offer.Infra(), nil, steps.Retreat, l.request, failure.Message); err != nil {
 			return false, err
 		}
 	}
@@ -95,13 +90,14 @@ func (l launch) provision(ctx workflow.Context, offer domain.Placement) error {
 		return err
 	}
 	var ready bool
-	err := workflow.ExecuteActivity(slow(ctx, offer.Size()+" on "+offer.Infra()), steps.Provision, l.request, offer).Get(ctx, &ready)
+	seen := l.wakes
+	err := l.step(ctx, offer.Size()+" on "+offer.Infra(), &ready, steps.Provision, l.request, offer)
 	for err == nil && !ready {
-		if err := workflow.Await(ctx, func() bool { return l.wake.Len() > 0 }); err != nil {
+		if err := l.await(ctx, seen); err != nil {
 			return err
 		}
-		drain(l.wake)
-		err = workflow.ExecuteLocalActivity(quick(ctx), steps.Arrived, l.request).Get(ctx, &ready)
+		seen = l.wakes
+		err = l.step(ctx, "look for the nodes", &ready, steps.Arrived, l.request)
 	}
 	return err
 }
@@ -118,7 +114,7 @@ func (l launch) rest(ctx workflow.Context, pause time.Duration) error {
 func (l launch) deliver(ctx workflow.Context) error {
 	workflow.SetCurrentDetails(ctx, "Delivering the task")
 	var job int
-	if err := workflow.ExecuteActivity(slow(ctx, "sync files and submit"), steps.Deliver, l.request).Get(ctx, &job); err != nil || job == 0 {
+	if err := l.step(ctx, "sync files and submit", &job, steps.Deliver, l.request); err != nil || job == 0 {
 		return err
 	}
 	return workflow.UpsertTypedSearchAttributes(ctx, temporalconfig.JobKey.ValueSet(strconv.Itoa(job)))

@@ -17,9 +17,6 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 )
 
-// WakeSignal tells a workflow that the store has something new for it.
-const WakeSignal = "wake"
-
 // TaskTimeout is the workflow task timeout of every run. It is how long work
 // that was under way in a killed worker waits for another.
 const TaskTimeout = 4 * time.Second
@@ -45,45 +42,46 @@ func quick(ctx workflow.Context) workflow.Context {
 	return workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{StartToCloseTimeout: time.Minute, RetryPolicy: persist})
 }
 
-// failureOf returns what to tell the user of a step's error.
-func failureOf(err error) *domain.Error {
-	if err == nil {
-		return nil
-	}
-	if temporal.IsCanceledError(err) {
+// failureOf returns what to tell the user of a step's error. It is nil for success,
+// and for an accident of ours, such as a worker's shutdown, which must decide nothing.
+func failureOf(ctx workflow.Context, err error) *domain.Error {
+	if err != nil && ctx.Err() != nil {
 		return &domain.Error{Kind: domain.ErrCancelled, Message: "the request was cancelled"}
 	}
 	var app *temporal.ApplicationError
 	if errors.As(err, &app) && app.NonRetryable() {
 		return &domain.Error{Kind: domain.ErrorKind(app.Type()), Message: app.Message()}
 	}
-	return &domain.Error{Kind: domain.ErrInternal, Message: err.Error()}
+	return nil
+}
+
+// failedWith reports whether a step has failed for good, with the given kind of error.
+func failedWith(ctx workflow.Context, err error, kind domain.ErrorKind) bool {
+	failure := failureOf(ctx, err)
+	return failure != nil && failure.Kind == kind
 }
 
 // conclude ends an order's request. If the order failed, what it did is undone first.
-func conclude(ctx workflow.Context, request string, err error) error {
+// Any other error, an accident or a call to continue as new, it returns with the request left open.
+func (w *waker) conclude(ctx workflow.Context, request string, err error) error {
+	failure := failureOf(ctx, err)
+	if err != nil && failure == nil {
+		return err
+	}
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	failure := failureOf(err)
 	if failure != nil {
-		if err := workflow.ExecuteActivity(slow(ctx, "undo"), steps.Undo, request, failure).Get(ctx, nil); err != nil {
+		if err := w.step(ctx, "undo", nil, steps.Undo, request, failure); err != nil {
 			return err
 		}
 	}
 	return workflow.ExecuteLocalActivity(quick(ctx), steps.Finish, request, failure).Get(ctx, nil)
 }
 
-// drain forgets the signals that have come, since the store is about to be read.
-func drain(wake workflow.ReceiveChannel) {
-	for more := true; more; {
-		more = wake.ReceiveAsync(nil)
-	}
-}
-
 // Inquiry answers a request that only asks the sites something: a check, a refresh or a dry run.
 func Inquiry(ctx workflow.Context, request string) error {
 	err := workflow.ExecuteActivity(slow(ctx, "ask the sites"), steps.Inquire, request).Get(ctx, nil)
-	if err == nil {
-		return nil
+	if failure := failureOf(ctx, err); failure != nil {
+		return workflow.ExecuteLocalActivity(quick(ctx), steps.Finish, request, failure).Get(ctx, nil)
 	}
-	return workflow.ExecuteLocalActivity(quick(ctx), steps.Finish, request, failureOf(err)).Get(quick(ctx), nil)
+	return err
 }

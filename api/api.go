@@ -1,0 +1,145 @@
+// Package api serves Aloft's REST API, which is SkyPilot's. It authenticates,
+// checks and records what is asked; workers do the work. Reads come from the
+// store alone. Package rest has the bodies and results.
+package api
+
+import (
+	"errors"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/labstack/echo/v4"
+	"github.com/labstack/echo/v4/middleware"
+	"go.uber.org/zap"
+
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/infra"
+	"github.com/aloft-run/aloft/internal/logs"
+	"github.com/aloft-run/aloft/internal/rest"
+	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/uploads"
+	"github.com/aloft-run/aloft/internal/version"
+)
+
+// Options is what the API works on.
+type Options struct {
+	Store   *store.Store
+	Uploads *uploads.Store
+	Logs    logs.Reader
+	Fleet   *infra.Fleet
+	// TemporalUI serves the paths at and below TemporalUIPath, to admins.
+	TemporalUI     http.Handler
+	TemporalUIPath string
+	Log            *zap.Logger
+}
+
+type server struct {
+	Options
+	browsers browsers
+}
+
+// New returns the API's handler.
+func New(o Options) http.Handler {
+	s := &server{Options: o}
+	e := echo.New()
+	e.HTTPErrorHandler = s.renderError
+	e.Use(s.logCall, middleware.RecoverWithConfig(middleware.RecoverConfig{
+		DisableStackAll: true, DisableErrorHandler: true,
+		LogErrorFunc: func(_ echo.Context, err error, stack []byte) error {
+			s.Log.Error("a handler panicked", zap.Error(err), zap.ByteString("stack", stack))
+			return err
+		},
+	}), negotiate)
+
+	e.GET("/api/health", s.health)
+	e.GET(signInPath, s.signIn)
+	for _, path := range []string{o.TemporalUIPath, o.TemporalUIPath + "/*"} {
+		e.Any(path, echo.WrapHandler(o.TemporalUI), s.requireBrowserAdmin)
+	}
+	s.routes(e.Group("", s.requireToken))
+	return e
+}
+
+// routes lists those that need a token. Each handler checks the object that it touches.
+func (s *server) routes(g *echo.Group) {
+	g.GET("/api/get", s.getRequest)
+	g.GET("/api/stream", s.streamRequest)
+	g.GET("/api/status", s.listRequests)
+	g.POST("/api/cancel", read(s, "sky.api_cancel", s.cancelRequests))
+	g.POST("/api/ui_link", s.uiLink)
+
+	g.POST("/upload", s.uploadChunk)
+	g.POST("/upload/plan", s.uploadPlan)
+	g.POST("/upload/tree", s.uploadTree)
+
+	g.POST("/validate", s.validate)
+	g.POST("/optimize", bind(s.optimize))
+	g.POST("/check", bind(s.check))
+	g.GET("/enabled_clouds", s.enabledClouds)
+
+	g.POST("/launch", bind(s.launch))
+	g.POST("/exec", bind(s.exec))
+	g.POST("/start", bind(s.start))
+	g.POST("/stop", bind(s.release(domain.RequestStop)))
+	g.POST("/down", bind(s.release(domain.RequestDown)))
+	g.POST("/autostop", bind(s.autostop))
+	g.POST("/cancel", bind(s.cancelJobs))
+
+	g.POST("/status", bind(s.status))
+	g.POST("/cluster_events", bind(s.events))
+	g.POST("/queue", read(s, "sky.queue", s.queue))
+	g.POST("/job_status", read(s, "sky.job_status", s.jobStatus))
+	g.POST("/download_logs", read(s, "sky.download_logs", s.logPaths))
+	g.POST("/logs", bind(s.streamJob))
+	g.GET("/logs/:cluster/:job", s.downloadLog)
+	g.POST("/provision_logs", bind(s.streamProvision))
+}
+
+// negotiate answers a client's version with ours, and turns away one that is too old.
+func negotiate(next echo.HandlerFunc) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		reply := c.Response().Header()
+		reply.Set(echo.HeaderXContentTypeOptions, "nosniff")
+		theirs := c.Request().Header.Get(rest.HeaderAPIVersion)
+		if theirs == "" {
+			return next(c)
+		}
+		reply.Set(rest.HeaderAPIVersion, strconv.Itoa(rest.APIVersion))
+		reply.Set(rest.HeaderVersion, version.Version)
+		if n, err := strconv.Atoi(theirs); err != nil || n < rest.MinAPIVersion {
+			return versionMismatch(c, theirs)
+		}
+		return next(c)
+	}
+}
+
+func (s *server) logCall(next echo.HandlerFunc) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		start := time.Now()
+		if err := next(c); err != nil {
+			c.Error(err)
+		}
+		// The route, not the URL: a query may hold a sign-in code.
+		s.Log.Debug("call", zap.String("method", c.Request().Method), zap.String("route", c.Path()),
+			zap.Int("status", c.Response().Status), zap.Duration("took", time.Since(start)))
+		return nil
+	}
+}
+
+func (s *server) health(c echo.Context) error {
+	health := rest.Health{
+		Status: rest.Healthy, APIVersion: strconv.Itoa(rest.APIVersion), Version: version.Version, VersionOnDisk: version.Version,
+		Commit: version.Commit, ServiceAccountTokenEnabled: true,
+	}
+	user, err := s.bearer(c)
+	switch {
+	case err == nil:
+		health.User = &rest.User{ID: user.ID, Name: user.Name}
+	case !errors.Is(err, errNoToken):
+		return err
+	case c.Request().Header.Get(rest.HeaderAPIVersion) != "": // a client, where a mere probe sends no version
+		health.Status = rest.NeedsAuth
+	}
+	return c.JSON(http.StatusOK, health)
+}

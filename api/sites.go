@@ -1,0 +1,58 @@
+package api
+
+import (
+	"slices"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/rest"
+	"github.com/aloft-run/aloft/internal/task"
+)
+
+func checkWorkspace(name string) error {
+	if name != "" && name != domain.DefaultWorkspace {
+		return invalid("there is no workspace %.40q; the only one is %q", name, domain.DefaultWorkspace)
+	}
+	return nil
+}
+
+func (s *server) check(c echo.Context, body rest.CheckBody) error {
+	if err := checkWorkspace(body.Workspace); err != nil {
+		return err
+	}
+	var kinds []string
+	for _, name := range body.Clouds {
+		in, err := task.ParseInfra(name)
+		if err != nil {
+			return err
+		}
+		if in.Provider != "" && !slices.Contains(kinds, in.Provider) {
+			kinds = append(kinds, in.Provider)
+		}
+	}
+	if _, err := s.Fleet.Providers(kinds...); err != nil {
+		return err
+	}
+	return s.inquire(c, domain.RequestCheck, domain.Params{Names: kinds})
+}
+
+func (s *server) enabledClouds(c echo.Context) error {
+	expand, err := boolParam(c, "expand", false)
+	if err != nil {
+		return err
+	}
+	if err := checkWorkspace(c.QueryParam("workspace")); err != nil {
+		return err
+	}
+	sites, err := s.Store.Sites(c.Request().Context(), caller(c).ID)
+	names := []string{}
+	for _, site := range sites {
+		if site.Enabled && expand {
+			names = append(names, site.Infra())
+		} else if site.Enabled {
+			names = append(names, site.Kind)
+		}
+	}
+	return answer(s, c, "sky.enabled_clouds", slices.Compact(names), err)
+}

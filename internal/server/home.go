@@ -1,0 +1,157 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/gofrs/flock"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/aloft-run/aloft/internal/config"
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/durable"
+	"github.com/aloft-run/aloft/internal/filesync"
+	"github.com/aloft-run/aloft/internal/store"
+)
+
+// lockWait outlasts a CLI's probe of the lock, and the exit of a server that was just killed.
+const lockWait = 500 * time.Millisecond
+
+// moveIn makes this process the home's only server, binds its port and says where that is.
+func moveIn(ctx context.Context, home config.Home) (listener net.Listener, leave func(), err error) {
+	port, err := config.Port()
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := home.Create(); err != nil {
+		return nil, nil, err
+	}
+	lock, err := lockHome(ctx, home)
+	if err != nil {
+		return nil, nil, err
+	}
+	leave = func() {
+		_ = os.Remove(home.ServerFile())
+		_ = lock.Close()
+	}
+	_ = os.Remove(home.ServerFile()) // a killed server's
+	if listener, err = listen(port); err == nil {
+		err = prepare(home, listener.Addr())
+	}
+	if err != nil {
+		leave()
+		return nil, nil, err
+	}
+	return listener, leave, nil
+}
+
+func lockHome(ctx context.Context, home config.Home) (*flock.Flock, error) {
+	ctx, cancel := context.WithTimeout(ctx, lockWait)
+	defer cancel()
+	lock := flock.New(home.LockFile())
+	_, err := lock.TryLockContext(ctx, 5*time.Millisecond)
+	if errors.Is(err, context.DeadlineExceeded) {
+		other := "another server"
+		if s, err := home.ReadServer(); err == nil {
+			other += fmt.Sprintf(" (pid %d, %s)", s.PID, s.Endpoint)
+		}
+		return nil, fmt.Errorf("%s is already running on %s; use it, stop it with `aloft api stop`, or set another ALOFT_HOME", other, home)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot lock %s: %w; set ALOFT_HOME to a folder of yours on a local disk", home, err)
+	}
+	return lock, nil
+}
+
+func listen(port int) (net.Listener, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port))
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("port %d is already in use; set ALOFT_PORT to another, or to 0 for any free one", port)
+	} else if err != nil {
+		return nil, fmt.Errorf("%w; set ALOFT_PORT to another port, or to 0 for any free one", err)
+	}
+	return listener, nil
+}
+
+// prepare writes what a client needs. Its calls wait in the port's backlog until the server is ready.
+func prepare(home config.Home, addr net.Addr) error {
+	if err := filesync.RemoveAll(home.TempDir()); err != nil {
+		return err
+	}
+	if err := os.Mkdir(home.TempDir(), 0o700); err != nil {
+		return err
+	}
+	if _, err := readToken(home); err != nil {
+		return err
+	}
+	info, err := json.Marshal(config.Server{Endpoint: "http://" + addr.String(), PID: os.Getpid()})
+	if err != nil {
+		return err
+	}
+	return durable.WriteFile(home.ServerFile(), append(info, '\n'))
+}
+
+// readToken returns the local token, making one if there is none. SkyPilot's client insists on the prefix.
+func readToken(home config.Home) (string, error) {
+	data, err := durable.ReadOrCreate(home.TokenFile(), func() []byte { return []byte("sky_" + rand.Text() + "\n") })
+	if err != nil {
+		return "", err
+	}
+	const shortest = 16
+	token := strings.TrimSpace(string(data))
+	if len(token) < shortest {
+		return "", fmt.Errorf("the token in %s has fewer than %d characters; delete the file to have a new one made", home.TokenFile(), shortest)
+	}
+	return token, nil
+}
+
+// localAdmin makes the holder of the token file an admin, named after the account that runs the server.
+func localAdmin(ctx context.Context, home config.Home, db *store.Store) (domain.User, error) {
+	token, err := readToken(home)
+	if err != nil {
+		return domain.User{}, err
+	}
+	name := cmp.Or(os.Getenv("USER"), "admin")
+	if account, err := user.Current(); err == nil {
+		name = account.Username
+	}
+	return db.SetLocalToken(ctx, name, token)
+}
+
+// besideUs returns the path of a program that ships with the server.
+func besideUs(name string) string {
+	self, err := os.Executable()
+	if err != nil {
+		return name
+	}
+	if resolved, err := filepath.EvalSymlinks(self); err == nil {
+		self = resolved
+	}
+	return filepath.Join(filepath.Dir(self), name)
+}
+
+func newLogger(levelName string) (*zap.Logger, error) {
+	level, err := zapcore.ParseLevel(cmp.Or(levelName, "info"))
+	if err != nil {
+		return nil, fmt.Errorf("api_server.log_level in config.yaml is %q; write debug, info, warn or error", levelName)
+	}
+	format := zap.NewProductionEncoderConfig()
+	format.EncodeTime, format.EncodeDuration = zapcore.RFC3339NanoTimeEncoder, zapcore.StringDurationEncoder
+	core := zapcore.NewCore(zapcore.NewJSONEncoder(format), zapcore.Lock(os.Stderr), level)
+	if level > zapcore.DebugLevel { // a fault that repeats must not fill the disk
+		core = zapcore.NewSamplerWithOptions(core, time.Minute, 20, 1000)
+	}
+	return zap.New(core), nil
+}

@@ -1,0 +1,145 @@
+// Package server puts Aloft's parts together in one process.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/aloft-run/aloft/activities"
+	"github.com/aloft-run/aloft/api"
+	"github.com/aloft-run/aloft/internal/blobs"
+	"github.com/aloft-run/aloft/internal/collect"
+	"github.com/aloft-run/aloft/internal/config"
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/infra"
+	"github.com/aloft-run/aloft/internal/infra/local"
+	"github.com/aloft-run/aloft/internal/logs"
+	"github.com/aloft-run/aloft/internal/seal"
+	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/temporalserver"
+	"github.com/aloft-run/aloft/internal/uploads"
+	"github.com/aloft-run/aloft/internal/version"
+	"github.com/aloft-run/aloft/worker"
+)
+
+const (
+	headerTimeout = 30 * time.Second
+	idleTimeout   = 5 * time.Minute
+	drainTimeout  = 2 * time.Second
+	// bootCheckWait is how long the first call may be kept waiting for the check at boot.
+	bootCheckWait = 200 * time.Millisecond
+)
+
+// Run serves until the context ends.
+func Run(ctx context.Context) error {
+	home, err := config.FindHome()
+	if err != nil {
+		return err
+	}
+	err = run(ctx, home)
+	if store.IsFull(err) || errors.Is(err, syscall.ENOSPC) {
+		return fmt.Errorf("the disk that holds %s is full (%w); free some space, or set ALOFT_HOME to a folder on another disk", home, err)
+	}
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return nil
+	}
+	return err
+}
+
+func run(ctx context.Context, home config.Home) error {
+	settings, err := home.Settings()
+	if err != nil {
+		return err
+	}
+	log, err := newLogger(settings.APIServer.LogLevel)
+	if err != nil {
+		return err
+	}
+	listener, leave, err := moveIn(ctx, home)
+	if err != nil {
+		return err
+	}
+	defer leave()
+
+	key, err := seal.LoadKey(home.Path("secret.key"))
+	if err != nil {
+		return err
+	}
+	db, err := store.Open(ctx, home.Path("aloft.db"), key)
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	admin, err := localAdmin(ctx, home, db)
+	if err != nil {
+		return err
+	}
+	files, err := blobs.Open(home.Path("blobs"))
+	if err != nil {
+		return err
+	}
+	steps := &activities.Activities{
+		Home: home, Store: db, Log: log,
+		Fleet:     infra.NewFleet(db.ClusterSeed, local.New(home.Path("clusters"), besideUs("aloft-agent"), settings.Local)),
+		Uploads:   uploads.New(files, db, uploads.Limits{MaxBytes: int64(settings.APIServer.MaxUploadGB * (1 << 30))}),
+		Collector: collect.Collector{Store: db, Blobs: files},
+	}
+	checked := checkAtBoot(ctx, steps, admin)
+	temporal, err := temporalserver.Start(ctx, temporalserver.Options{Dir: home.Path("temporal"), Log: log})
+	if err != nil {
+		return err
+	}
+	defer temporal.Stop()
+	handler := api.New(api.Options{
+		Store: db, Uploads: steps.Uploads, Logs: logs.Reader{Store: db, Blobs: files}, Fleet: steps.Fleet,
+		TemporalUI: temporal.UI(), TemporalUIPath: temporalserver.UIPath, Log: log,
+	})
+	<-checked
+
+	log.Info("serving", zap.Stringer("address", listener.Addr()), zap.String("version", version.Version))
+	defer log.Info("stopped")
+	roles, ctx := errgroup.WithContext(ctx)
+	roles.Go(func() error { return worker.Run(ctx, temporal.Client(), steps) })
+	roles.Go(func() error { return serve(ctx, listener, handler, log) })
+	return roles.Wait()
+}
+
+// checkAtBoot checks the sites in the background. Having no request, it can prompt nobody.
+// The channel closes when it is done or has had a moment.
+func checkAtBoot(ctx context.Context, steps *activities.Activities, user domain.User) <-chan struct{} {
+	wait, done := context.WithTimeout(ctx, bootCheckWait)
+	go func() {
+		defer done()
+		if _, err := steps.Fleet.Check(ctx, steps.Store, user); err != nil && ctx.Err() == nil {
+			steps.Log.Warn("cannot check the infrastructure", zap.Error(err))
+		}
+	}()
+	return wait.Done()
+}
+
+// serve answers calls until the context ends. That breaks the streams, which clients resume.
+func serve(ctx context.Context, listener net.Listener, handler http.Handler, log *zap.Logger) error {
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: zap.NewStdLog(log),
+		BaseContext: func(net.Listener) context.Context { return ctx },
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+	defer cancel()
+	_ = server.Shutdown(drain) // what has not ended by then is cut
+	return server.Close()
+}
