@@ -116,7 +116,11 @@ func (a *app) runTask(ctx context.Context, s *submission, words []string) error 
 	case a.async:
 		return a.saySubmitted(id, string(s.op[1:]))
 	}
-	launched, err := follow[rest.Launched](ctx, a, id, a.phasesOnStderr(a.verbose))
+	log := a.phasesOnStderr(a.verbose)
+	if s.body.Dryrun && !a.output.json { // its log is the plan
+		log = a.phasesOnStdout(a.verbose)
+	}
+	launched, err := follow[rest.Launched](ctx, a, id, log)
 	if err != nil {
 		return err
 	}
@@ -164,24 +168,21 @@ func (a *app) finishTask(ctx context.Context, s *submission, requestID string, l
 			rest.Launched
 		}{requestID, launched})
 	case s.body.Dryrun:
-		a.say("Dry run: nothing was uploaded or started.")
-		if launched.Plan == nil {
-			return nil
-		}
-		return a.print("%s", planTable(*launched.Plan).render(a.outs))
+		return nil
 	case launched.JobID == nil:
 		a.say("Cluster %s is up. The task has nothing to run; queue a job with `aloft exec %[1]s ENTRY`.", launched.ClusterName)
 		return nil
 	case s.detach:
-		a.sayJobSubmitted(launched)
+		a.sayJobHints(launched)
 		return nil
 	}
 	cluster := rest.ClusterRef{ClusterName: launched.ClusterName, ClusterHash: launched.ClusterHash}
 	return a.showJob(ctx, client.Job{Cluster: cluster, ID: launched.JobID}, client.Window{Follow: true})
 }
 
-func (a *app) sayJobSubmitted(launched rest.Launched) {
-	a.say("Submitted job %d to cluster %s.\n%s", *launched.JobID, launched.ClusterName, jobHints(launched.ClusterName, *launched.JobID))
+// sayJobHints follows the line of the request's log that says the job was submitted.
+func (a *app) sayJobHints(launched rest.Launched) {
+	a.say("%s", jobHints(launched.ClusterName, *launched.JobID))
 }
 
 // confirmLaunch asks before a launch that would take nodes.

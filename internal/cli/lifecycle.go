@@ -18,7 +18,6 @@ type change[B any] struct {
 	op   client.Operation
 	body func(cluster string) B
 	verb string // completes "About to … CLUSTER"
-	done string // completes "Cluster NAME …"
 	// applies lists the statuses of the clusters that a glob or -a selects; nil is all.
 	applies []domain.ClusterStatus
 }
@@ -91,11 +90,8 @@ func (c change[B]) await(ctx context.Context, a *app, cluster, id string) error 
 	if a.async {
 		return a.saySubmitted(id, c.verb+" "+cluster)
 	}
-	if _, err := follow[json.RawMessage](ctx, a, id, a.phasesOnStderr(a.verbose)); err != nil {
-		return err
-	}
-	a.say("Cluster %s %s.", cluster, c.done)
-	return nil
+	_, err := follow[json.RawMessage](ctx, a, id, a.phasesOnStderr(a.verbose))
+	return err
 }
 
 func (a *app) stopCommand() *cobra.Command {
@@ -107,7 +103,7 @@ func (a *app) stopCommand() *cobra.Command {
 		Example: "  aloft stop dev\n  aloft stop 'train-*'",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return change[rest.ClusterBody]{
-				op: client.Stop, verb: "stop", done: "is stopped",
+				op: client.Stop, verb: "stop",
 				applies: []domain.ClusterStatus{domain.ClusterUp, domain.ClusterInit},
 				body:    func(name string) rest.ClusterBody { return rest.ClusterBody{ClusterName: name} },
 			}.apply(cmd.Context(), a, args, s)
@@ -130,7 +126,7 @@ A cluster that does not exist is a warning, not a failure.`,
 		Example: "  aloft down dev\n  aloft down -a -y",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return change[rest.ClusterBody]{
-				op: client.Down, verb: "delete", done: "is deleted",
+				op: client.Down, verb: "delete",
 				body: func(name string) rest.ClusterBody { return rest.ClusterBody{ClusterName: name, Purge: purge} },
 			}.apply(cmd.Context(), a, args, s)
 		},
@@ -152,7 +148,7 @@ func (a *app) startCommand() *cobra.Command {
 		Example: "  aloft start dev\n  aloft start dev -i 30 --down",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return change[rest.StartBody]{
-				op: client.Start, verb: "start", done: "is up",
+				op: client.Start, verb: "start",
 				body: func(name string) rest.StartBody { body.ClusterName = name; return body },
 			}.apply(cmd.Context(), a, args, s)
 		},
@@ -184,14 +180,14 @@ func (a *app) autostopCommand() *cobra.Command {
 				body.IdleMinutes = new(-1)
 			}
 			c := change[rest.AutostopBody]{
-				op: client.Autostop, verb: "set autostop on", done: "will stop after " + plural(*body.IdleMinutes, "idle minute"),
+				op: client.Autostop, verb: "set autostop on",
 				applies: []domain.ClusterStatus{domain.ClusterUp},
 				body:    func(name string) rest.AutostopBody { body.ClusterName = name; return body },
 			}
 			if *body.IdleMinutes < 0 {
-				c.verb, c.done = "cancel autostop on", "will not stop by itself"
+				c.verb = "cancel autostop on"
 			} else if body.Down {
-				c.verb, c.done = "set autodown on", "will be deleted after "+plural(*body.IdleMinutes, "idle minute")
+				c.verb = "set autodown on"
 			}
 			return c.apply(cmd.Context(), a, args, s)
 		},

@@ -139,7 +139,7 @@ func (a *app) requestLog(ctx context.Context, args []string, window client.Windo
 	}
 	var launched rest.Launched
 	if json.Unmarshal(result, &launched) == nil && launched.JobID != nil {
-		a.sayJobSubmitted(launched)
+		a.sayJobHints(launched)
 	}
 	return nil
 }
