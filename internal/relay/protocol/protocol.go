@@ -18,6 +18,9 @@ import (
 // Greeting is the last text before the multiplexed stream.
 const Greeting = "aloft-relay-ready\n"
 
+// AgentName is the file name of the agent that has this SHA-256, in hex.
+func AgentName(sum string) string { return "aloft-agent-" + sum[:16] }
+
 // The calls. Those of agentapi.Files are served too, on the place that their query names.
 const (
 	PathInfo    = "/relay/info"

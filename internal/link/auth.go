@@ -1,0 +1,171 @@
+package link
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/sshconfig"
+)
+
+// tooManyFailures is what sshd says when it hangs up at MaxAuthTries, in lower case.
+const tooManyFailures = "too many authentication failures"
+
+// authenticator chooses each step of logging in to one host.
+type authenticator struct {
+	login         *login
+	host          sshconfig.Host
+	namedKeysOnly bool
+	wire          *watchedConn
+
+	// crowdedOut is set if the agent's other keys used up the host's patience, though it would have taken an answer.
+	crowdedOut bool
+
+	started  bool
+	keys     []identity // yet to be offered
+	notes    []string   // why some keys could not be
+	offered  []string
+	allowed  []string
+	step     step // the one that the host has yet to judge
+	passed   int  // steps of a login that has several
+	wrong    int  // answers
+	unusable []string
+	failure  error // from the user's side, which the library would pass over
+}
+
+type step struct {
+	method   string
+	key      identity
+	answered bool
+}
+
+// next is called after each step that did not finish the login.
+func (a *authenticator) next(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
+	switch {
+	case a.failure != nil:
+		return nil, a.failure
+	case a.wire.broken.Load():
+		return nil, fmt.Errorf("the host hung up: %w", io.ErrUnexpectedEOF)
+	}
+	a.login.watch(stepTimeout, "%s did not go on with the login", describe(a.host))
+	if !a.started {
+		a.started = true
+		a.keys, a.notes = a.identities()
+	}
+	a.allowed = state.AllowedMethods
+	switch passed := len(state.PartialSuccessMethods); {
+	case passed > a.passed:
+		a.passed = passed
+	case a.step.answered:
+		if a.wrong++; a.wrong >= a.tries() {
+			return nil, a.refusal()
+		}
+		a.login.terminal.tell("Permission denied, please try again.")
+	case a.step.method == sshconfig.MethodInteractive:
+		a.unusable = append(a.unusable, a.step.method) // it failed without a question
+	}
+	for _, method := range a.host.Methods {
+		if !a.possible(method) {
+			continue
+		}
+		a.step = step{method: method}
+		switch method {
+		case sshconfig.MethodKey:
+			return ssh.PublicKeysCallback(a.nextKey), nil
+		case sshconfig.MethodInteractive:
+			return ssh.KeyboardInteractive(a.challenge), nil
+		default:
+			return ssh.PasswordCallback(func() (string, error) {
+				return a.answer(fmt.Sprintf("%s@%s's password: ", a.host.User, a.host.HostName), false)
+			}), nil
+		}
+	}
+	return nil, a.refusal()
+}
+
+func (a *authenticator) tries() int { return min(a.host.PasswordPrompts, maxTries) }
+
+func (a *authenticator) possible(method string) bool {
+	if !slices.Contains(a.allowed, method) || slices.Contains(a.unusable, method) {
+		return false
+	}
+	if method == sshconfig.MethodKey {
+		return len(a.keys) > 0
+	}
+	return a.tries() > 0
+}
+
+// nextKey offers one key, so that we know which one the host is judging.
+func (a *authenticator) nextKey() ([]ssh.Signer, error) {
+	a.step.key, a.keys = a.keys[0], a.keys[1:]
+	a.offered = append(a.offered, a.step.key.name)
+	signer, err := a.step.key.signer()
+	return []ssh.Signer{signer}, err
+}
+
+func (a *authenticator) challenge(name, instruction string, questions []string, echo []bool) ([]string, error) {
+	if len(questions) == 0 {
+		a.login.terminal.notify(name + "\n" + instruction)
+		return nil, nil
+	}
+	a.login.terminal.tell(name)
+	a.login.terminal.tell(instruction)
+	answers := make([]string, len(questions))
+	for i, question := range questions {
+		var err error
+		// Says who asks, since jump hosts share the terminal and a host writes its own prompts.
+		if answers[i], err = a.answer(fmt.Sprintf("(%s@%s) %s", a.host.User, a.host.Alias, question), echo[i]); err != nil {
+			return nil, err
+		}
+	}
+	return answers, nil
+}
+
+func (a *authenticator) answer(prompt string, echo bool) (string, error) {
+	answer, err := a.login.terminal.ask(prompt, echo)
+	a.step.answered, a.failure = err == nil, err
+	return answer, err
+}
+
+// explain turns the host's hanging up at its limit of tries into a refusal, and leaves other errors alone.
+func (a *authenticator) explain(err error) error {
+	switch {
+	case a.failure != nil:
+		return a.failure
+	case !strings.Contains(strings.ToLower(err.Error()), tooManyFailures):
+		return err
+	case a.step.answered:
+		a.wrong++
+	case a.step.key.stray:
+		a.crowdedOut = slices.ContainsFunc(a.host.Methods, func(m string) bool { return m != sshconfig.MethodKey && a.possible(m) })
+		a.notes = append(a.notes, "it hung up while ssh-agent's keys were being tried, so name the right one with IdentityFile")
+	}
+	return a.refusal()
+}
+
+func (a *authenticator) refusal() error {
+	who := fmt.Sprintf("%s refused the login of %s", describe(a.host), a.host.User)
+	if a.wrong > 0 {
+		return domain.Errorf(domain.ErrForbidden, "%s: the password or code was not accepted (tries: %d; a code works only once); run `aloft login %s` to try again",
+			who, a.wrong, a.login.options.Site)
+	}
+	var causes []string
+	switch {
+	case a.passed > 0:
+		causes = append(causes, "it wants a further step")
+	case len(a.offered) > 0:
+		causes = append(causes, "it accepted none of "+strings.Join(a.offered, ", "))
+	case slices.Contains(a.allowed, sshconfig.MethodKey):
+		causes = append(causes, "there was no key to offer")
+	}
+	causes = append(append(causes, a.notes...), "it takes "+printable(strings.Join(a.allowed, ", ")))
+	next := fmt.Sprintf("Check User, IdentityFile and the ways of logging in for %s in %s", a.host.Alias, a.login.options.Config)
+	if slices.ContainsFunc(a.allowed, func(m string) bool { return strings.HasPrefix(m, "gssapi") }) {
+		next += "; for Kerberos, set the site to use the system's ssh"
+	}
+	return domain.Errorf(domain.ErrForbidden, "%s: %s. %s", who, strings.Join(causes, "; "), next)
+}

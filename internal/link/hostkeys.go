@@ -1,0 +1,203 @@
+package link
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha1"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/progress"
+	"github.com/aloft-run/aloft/internal/shell"
+	"github.com/aloft-run/aloft/internal/sshconfig"
+)
+
+const (
+	markAuthority = "cert-authority"
+	markRevoked   = "revoked"
+)
+
+// knownHosts is what is on record about one host. It does not use x/crypto's
+// knownhosts, which fails on a whole file for one bad line and has no patterns for ports.
+type knownHosts struct {
+	host       sshconfig.Host
+	bare, name string // name has the port, if that is not 22
+	ours       string
+	records    []hostRecord
+	accepted   ssh.PublicKey // on this connection, whose keys are exchanged again from time to time
+}
+
+type hostRecord struct {
+	marker string
+	key    ssh.PublicKey
+	path   string
+	line   int
+	// portless is set if it is for the bare name. As with ssh, it may vouch for a key but not against one.
+	portless bool
+}
+
+func loadKnownHosts(h sshconfig.Host, ours string) (*knownHosts, error) {
+	k := &knownHosts{host: h, ours: ours, bare: cmp.Or(h.HostKeyAlias, h.HostName)}
+	if k.name = k.bare; h.HostKeyAlias == "" && h.Port != 22 {
+		k.name = fmt.Sprintf("[%s]:%d", k.bare, h.Port)
+	}
+	for _, path := range append(slices.Clone(h.KnownHostsFiles), ours) {
+		data, err := os.ReadFile(path)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, domain.Errorf(domain.ErrInvalid, "cannot check the host key of %s: %v; make the file readable", h.Alias, err)
+		}
+		for i, line := range strings.Split(strings.TrimPrefix(string(data), "\ufeff"), "\n") {
+			k.read(line, path, i+1)
+		}
+	}
+	return k, nil
+}
+
+// read takes in a line if it is about our host. As ssh does, it passes over one that it cannot read.
+func (k *knownHosts) read(line, path string, number int) {
+	r := hostRecord{path: path, line: number}
+	fields := strings.Fields(line)
+	if len(fields) > 0 && fields[0][0] == '@' {
+		r.marker, fields = fields[0][1:], fields[1:]
+	}
+	if len(fields) < 3 || fields[0][0] == '#' {
+		return
+	}
+	if r.portless = !listsHost(fields[0], k.name); r.portless && !listsHost(fields[0], k.bare) {
+		return
+	}
+	blob, err := base64.StdEncoding.DecodeString(fields[2])
+	if err != nil {
+		return
+	}
+	if r.key, err = ssh.ParsePublicKey(blob); err == nil {
+		k.records = append(k.records, r)
+	}
+}
+
+func listsHost(field, name string) bool {
+	hashed, ok := strings.CutPrefix(field, "|1|")
+	if !ok {
+		return sshconfig.MatchHost(field, name)
+	}
+	encodedSalt, sum, _ := strings.Cut(hashed, "|")
+	salt, err := base64.StdEncoding.DecodeString(encodedSalt)
+	mac := hmac.New(sha1.New, salt)
+	mac.Write([]byte(name))
+	return err == nil && sum == base64.StdEncoding.EncodeToString(mac.Sum(nil))
+}
+
+// algorithms puts first those that can be checked, or a host with several keys could show one that is not on record.
+func (k *knownHosts) algorithms() []string {
+	var certificates, recorded, others []string
+	for _, algorithm := range append(ssh.SupportedAlgorithms().HostKeys, ssh.KeyAlgoRSA) {
+		keyType := algorithm
+		if algorithm == ssh.KeyAlgoRSASHA256 || algorithm == ssh.KeyAlgoRSASHA512 {
+			keyType = ssh.KeyAlgoRSA
+		}
+		switch {
+		case strings.Contains(algorithm, "-cert-"):
+			if slices.ContainsFunc(k.records, func(r hostRecord) bool { return r.marker == markAuthority }) {
+				certificates = append(certificates, algorithm)
+			}
+		case slices.ContainsFunc(k.records, func(r hostRecord) bool { return r.marker == "" && r.key.Type() == keyType }):
+			recorded = append(recorded, algorithm)
+		case algorithm == ssh.KeyAlgoED25519: // ssh's own first choice, and so the fingerprint that users know
+			others = slices.Insert(others, 0, algorithm)
+		default:
+			others = append(others, algorithm)
+		}
+	}
+	return slices.Concat(certificates, recorded, others)
+}
+
+func sameKey(a, b ssh.PublicKey) bool { return bytes.Equal(a.Marshal(), b.Marshal()) }
+
+func (k *knownHosts) find(marker string, key ssh.PublicKey) *hostRecord {
+	for i, r := range k.records {
+		if r.marker == marker && sameKey(r.key, key) {
+			return &k.records[i]
+		}
+	}
+	return nil
+}
+
+func (k *knownHosts) verify(ctx context.Context, shown ssh.PublicKey) error {
+	if k.accepted != nil && sameKey(k.accepted, shown) {
+		return nil
+	}
+	err := k.judge(ctx, shown)
+	if err == nil {
+		k.accepted = shown
+	}
+	return err
+}
+
+func (k *knownHosts) judge(ctx context.Context, key ssh.PublicKey) error {
+	who := describe(k.host)
+	cert, certified := key.(*ssh.Certificate)
+	signer := key
+	if certified {
+		key, signer = cert.Key, cert.SignatureKey
+	}
+	if r := cmp.Or(k.find(markRevoked, key), k.find(markRevoked, signer)); r != nil {
+		return domain.Errorf(domain.ErrForbidden, "the host key of %s is revoked (%s:%d); tell the site's admins", who, r.path, r.line)
+	}
+	if k.find("", key) != nil {
+		return nil
+	}
+	if certified && k.find(markAuthority, signer) != nil {
+		err := new(ssh.CertChecker).CheckCert(k.bare, cert)
+		if cert.CertType != ssh.HostCert {
+			err = errors.New("it is a user's certificate")
+		}
+		if err != nil {
+			return domain.Errorf(domain.ErrForbidden, "the host certificate of %s is not valid (%v); tell the site's admins", who, err)
+		}
+		return nil
+	}
+	fingerprint := key.Type() + " " + ssh.FingerprintSHA256(key)
+	if i := slices.IndexFunc(k.records, func(r hostRecord) bool { return r.marker == "" && !r.portless }); i >= 0 {
+		old := k.records[i]
+		return domain.Errorf(domain.ErrForbidden, "the host key of %s has changed: it shows %s, which is not the key at %s:%d. "+
+			"Someone may be intercepting the connection. If the site's admins confirm the new key, run `%s` and try again",
+			who, fingerprint, old.path, old.line, shell.Join("ssh-keygen", "-R", k.name, "-f", old.path))
+	}
+	if k.host.StrictHostKeys || k.accepted != nil {
+		return domain.Errorf(domain.ErrForbidden, "the host key of %s (%s) is not on record, and StrictHostKeyChecking is on; "+
+			"add it to your known_hosts, or set StrictHostKeyChecking accept-new", who, fingerprint)
+	}
+	if err := k.record(key); err != nil {
+		return domain.Errorf(domain.ErrInvalid, "cannot record the host key of %s: %v", who, err)
+	}
+	progress.Say(ctx, "Recorded the host key of %s, %s, in %s", who, fingerprint, k.ours)
+	return nil
+}
+
+func (k *knownHosts) record(key ssh.PublicKey) error {
+	if err := os.MkdirAll(filepath.Dir(k.ours), 0o700); err != nil {
+		return err
+	}
+	line := k.name + " " + string(ssh.MarshalAuthorizedKey(key))
+	if old, err := os.ReadFile(k.ours); err == nil && len(old) > 0 && old[len(old)-1] != '\n' {
+		line = "\n" + line
+	}
+	// One append, since other links share the file.
+	file, err := os.OpenFile(k.ours, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(line)
+	return errors.Join(err, file.Close())
+}

@@ -1,0 +1,148 @@
+package link
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/creack/pty"
+	"golang.org/x/term"
+
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/progress"
+	"github.com/aloft-run/aloft/internal/sshconfig"
+)
+
+// promptQuiet is the silence that ends a prompt, which can arrive in pieces.
+const promptQuiet = 50 * time.Millisecond
+
+// openSystem starts the system's ssh. It and its jump hosts' ssh ask their
+// questions on their controlling terminal, so they get one that we read.
+func (l *login) openSystem(h sshconfig.Host) (session, error) {
+	if err := errors.Join(l.ctx.Err(), os.MkdirAll(filepath.Dir(l.options.KnownHosts), 0o700)); err != nil {
+		return session{}, err
+	}
+	ours, theirs, err := pty.Open()
+	if err != nil {
+		return session{}, fmt.Errorf("open a terminal for ssh: %w", err)
+	}
+	l.own(theirs) // held open, or reading ours would fail between questions
+	// Raw, so that an answer does not come back as if it were a prompt.
+	if _, err := term.MakeRaw(int(theirs.Fd())); err != nil {
+		return session{}, errors.Join(err, ours.Close())
+	}
+	cmd := exec.Command("ssh", systemArguments(l.options, h)...)
+	cmd.Env = append(os.Environ(), "SSH_ASKPASS_REQUIRE=never")
+	cmd.ExtraFiles = []*os.File{theirs}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: 3}
+	progress.Command(l.ctx, cmd.Args...)
+	c, err := startCommand(cmd)
+	if err != nil {
+		ours.Close()
+		return session{}, domain.Errorf(domain.ErrInvalid, "cannot run the system's ssh: %v; install OpenSSH where the Aloft server runs", err)
+	}
+	l.own(c)
+	l.reached = true
+	l.watch(h.ConnectTimeout+stepTimeout, "ssh did not log in to %s", describe(h))
+	go func() {
+		l.carryPrompts(ours)
+		<-c.exited // before the terminal goes, whose end ssh would take for an empty answer
+		ours.Close()
+	}()
+	return session{stdin: c, stdout: c, stderr: &c.stderr, ended: func() error {
+		<-c.exited
+		return explainSystem(h, c)
+	}}, nil
+}
+
+func systemArguments(o Options, h sshconfig.Host) []string {
+	var files []string
+	for _, path := range append([]string{o.KnownHosts}, h.KnownHostsFiles...) { // ssh records in the first
+		files = append(files, `"`+strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%").Replace(path)+`"`)
+	}
+	strict := "accept-new"
+	if h.StrictHostKeys {
+		strict = "yes"
+	}
+	args := []string{"-F", o.Config, "-T", "-a", "-x"}
+	for _, option := range []string{
+		"ControlMaster=no", // use a master, but do not become one that outlives us
+		"ClearAllForwardings=yes", "RemoteCommand=none", "PermitLocalCommand=no", "UpdateHostKeys=no",
+		"StrictHostKeyChecking=" + strict,
+		"UserKnownHostsFile=" + strings.Join(files, " "),
+		fmt.Sprint("NumberOfPasswordPrompts=", min(h.PasswordPrompts, maxTries)),
+		fmt.Sprintf("ConnectTimeout=%.0f", cmp.Or(h.ConnectTimeout, defaultConnectTimeout).Seconds()),
+		fmt.Sprintf("ServerAliveInterval=%.0f", cmp.Or(h.ServerAliveInterval, defaultAliveInterval).Seconds()),
+	} {
+		args = append(args, "-o", option)
+	}
+	return append(args, "--", h.Alias, remoteCommand)
+}
+
+// carryPrompts puts to the user whatever ssh writes on its terminal, until the link ends.
+func (l *login) carryPrompts(tty io.ReadWriter) {
+	pieces := make(chan string)
+	go func() {
+		defer close(pieces)
+		for buf := make([]byte, 4096); ; {
+			n, err := tty.Read(buf)
+			if err != nil {
+				return
+			}
+			select {
+			case pieces <- string(buf[:n]):
+			case <-l.ctx.Done():
+				return
+			}
+		}
+	}()
+	var prompt string
+	var quiet <-chan time.Time
+	for {
+		select {
+		case piece, ok := <-pieces:
+			if !ok {
+				return
+			}
+			if prompt = strings.TrimLeft(prompt+piece, "\r\n"); prompt != "" {
+				quiet = time.After(promptQuiet)
+			}
+		case <-quiet:
+			answer, err := l.terminal.ask(prompt, false)
+			if err == nil {
+				_, err = io.WriteString(tty, answer+"\n")
+			}
+			if err != nil {
+				l.abort(err)
+				return
+			}
+			prompt = ""
+		}
+	}
+}
+
+// explainSystem tells, by ssh's own words, the failures that will not pass.
+func explainSystem(h sshconfig.Host, c *commandConn) error {
+	const ownFailure = 255
+	if code := c.cmd.ProcessState.ExitCode(); code >= 0 && code != ownFailure {
+		return nil
+	}
+	said := printable(c.stderr.Suffix())
+	switch has := func(s string) bool { return strings.Contains(strings.ToLower(said), s) }; {
+	case has("host key verification failed"):
+		return domain.Errorf(domain.ErrForbidden, "ssh does not trust the host key of %s%s", describe(h), said)
+	case has("permission denied ("), has(tooManyFailures):
+		return domain.Errorf(domain.ErrForbidden, "%s refused the login%s\nCheck your key, ticket or answers, then log in again", describe(h), said)
+	case has("bad configuration option"), has("bad owner or permissions"):
+		return domain.Errorf(domain.ErrInvalid, "ssh cannot use its configuration%s", said)
+	default:
+		return fmt.Errorf("ssh to %s failed%s", describe(h), said)
+	}
+}
