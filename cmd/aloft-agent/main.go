@@ -12,6 +12,7 @@ import (
 
 	"github.com/aloft-run/aloft/internal/agent"
 	"github.com/aloft-run/aloft/internal/agent/proc"
+	"github.com/aloft-run/aloft/internal/agent/relayd"
 	"github.com/aloft-run/aloft/internal/agentapi"
 )
 
@@ -19,6 +20,7 @@ const usage = `aloft-agent runs a cluster's jobs on one node. The Aloft server s
 
 Usage:
   aloft-agent serve     run the agent, with its configuration as JSON on standard input
+  aloft-agent relay     act for the server over standard input and output
   aloft-agent version   print the version of its protocol
 `
 
@@ -31,7 +33,8 @@ func main() {
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	flag.Usage = func() { fmt.Fprint(flag.CommandLine.Output(), usage) }
 	flag.Parse()
-	commands := map[string]func() error{"serve": serve, "version": version, proc.ShimArg: proc.Shim}
+	commands := map[string]func() error{"serve": serve, "version": version, proc.ShimArg: proc.Shim,
+		"relay": relay, relayd.EnvironmentArg: relayd.PrintEnvironment}
 	run := commands[flag.Arg(0)]
 	if run == nil || flag.NArg() != 1 {
 		flag.Usage()

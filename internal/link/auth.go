@@ -9,6 +9,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/sshconfig"
 )
 
@@ -126,6 +127,11 @@ func (a *authenticator) challenge(name, instruction string, questions []string, 
 }
 
 func (a *authenticator) answer(prompt string, echo bool) (string, error) {
+	if a.passed == 0 && a.wrong == 0 && !a.step.answered {
+		for _, note := range a.notes { // they may be why it has come to a question
+			progress.Warn(a.login.ctx, "%s: %s", a.host.Alias, note)
+		}
+	}
 	answer, err := a.login.terminal.ask(prompt, echo)
 	a.step.answered, a.failure = err == nil, err
 	return answer, err
