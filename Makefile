@@ -2,6 +2,7 @@
 # make agents  also build the agent for linux/amd64 and linux/arm64 nodes
 # make hello   run examples/hello.yaml on this machine
 # make test    run all tests
+# make test-sites  as root, run the tests that need real OpenSSH and Slurm
 # make bench   measure the built binaries
 # make lint    run go vet, golangci-lint and workflowcheck
 # make clean   remove bin/
@@ -25,7 +26,7 @@ AGENTS := bin/aloft-agent-linux-amd64 bin/aloft-agent-linux-arm64
 WORKFLOWCHECK_VERSION := v0.6.0
 WORKFLOWCHECK := bin/tools/workflowcheck-$(WORKFLOWCHECK_VERSION)/workflowcheck
 
-.PHONY: build agents $(AGENTS) hello test bench lint clean
+.PHONY: build agents $(AGENTS) hello test test-sites bench lint clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -38,19 +39,24 @@ $(AGENTS): bin/aloft-agent-linux-%:
 hello: build
 	bin/aloft launch -y -c hello --infra local --down examples/hello.yaml
 
-test bench: export ALOFT_TEST_BIN := $(CURDIR)/bin
+test test-sites bench: export ALOFT_TEST_BIN := $(CURDIR)/bin
 
 # The tests under test/ run other programs, whose changes Go's test cache cannot see.
 test: build
 	$(GO) test $$($(GO) list ./... | grep -v '^github.com/aloft-run/aloft/test/')
 	$(GO) test -count=1 ./test/...
 
+# One package at a time: they share the site.
+test-sites: build
+	trap 'test/sites/slurm-site down' EXIT; trap 'exit 130' HUP INT TERM; \
+		test/sites/slurm-site up && $(GO) test -tags sites -count=1 -p 1 ./test/sites/...
+
 bench: build
 	$(GO) run ./test/bench
 
 lint: $(WORKFLOWCHECK)
-	$(GO) vet ./...
-	$(GOLANGCI_LINT) run ./...
+	$(GO) vet -tags sites ./...
+	$(GOLANGCI_LINT) run --build-tags sites ./...
 	$(WORKFLOWCHECK) -test=false ./workflows/...
 
 $(WORKFLOWCHECK):

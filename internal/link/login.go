@@ -79,6 +79,7 @@ func (l *login) startRelay() (*relay.Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	l.options.Config = config.Path()
 	host, err := config.Resolve(l.options.Site)
 	if err != nil {
 		return nil, err

@@ -20,7 +20,7 @@ func oneOf(words ...string) func(string) bool {
 
 var (
 	word     = form{"one value; quote it if it has spaces", func(string) bool { return true }}
-	flag     = form{"yes or no", oneOf("yes", "no", "true", "false")}
+	yesNo    = form{"yes or no", oneOf("yes", "no", "true", "false")}
 	count    = form{"a number", func(s string) bool { _, err := strconv.ParseUint(s, 10, 31); return err == nil }}
 	interval = form{"a time such as 30 or 2m", func(s string) bool { _, ok := parseInterval(s); return ok }}
 )
@@ -30,7 +30,7 @@ var honoured = map[string]form{
 	"hostname": word, "user": word, "hostkeyalias": word, "identityfile": word, "certificatefile": word,
 	"identityagent": word, "proxyjump": word, "preferredauthentications": word,
 	"proxycommand": {}, "userknownhostsfile": {}, "globalknownhostsfile": {},
-	"identitiesonly": flag, "batchmode": flag, "passwordauthentication": flag, "kbdinteractiveauthentication": flag,
+	"identitiesonly": yesNo, "batchmode": yesNo, "passwordauthentication": yesNo, "kbdinteractiveauthentication": yesNo,
 	"connecttimeout": interval, "serveraliveinterval": interval,
 	"serveralivecountmax": count, "numberofpasswordprompts": count,
 	"port":                  {"a number from 1 to 65535", func(s string) bool { _, ok := parsePort(s); return ok }},

@@ -61,8 +61,9 @@ func (w *wholeFrames) Write(p []byte) (int, error) {
 // Conn is a stream that closes as a net.Conn does. Yamux's own Close ends only the sending half.
 type Conn struct {
 	*yamux.Stream
-	closed           atomic.Bool
-	reading, writing sync.Mutex // let Close wait for the calls that it interrupts
+	closed  atomic.Bool
+	reading sync.Mutex // lets Close wait for the read that it interrupts
+	writing sync.Mutex // keeps the pieces of a write together
 }
 
 func (c *Conn) Read(p []byte) (int, error) { return c.transfer(&c.reading, c.Stream.Read, p) }
