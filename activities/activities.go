@@ -8,6 +8,7 @@ package activities
 import (
 	"context"
 	"errors"
+	"io"
 	"time"
 
 	"go.temporal.io/sdk/activity"
@@ -18,8 +19,11 @@ import (
 	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
+	"github.com/aloft-run/aloft/internal/link"
 	"github.com/aloft-run/aloft/internal/progress"
+	"github.com/aloft-run/aloft/internal/prompt"
 	"github.com/aloft-run/aloft/internal/redact"
+	"github.com/aloft-run/aloft/internal/rest"
 	"github.com/aloft-run/aloft/internal/store"
 	"github.com/aloft-run/aloft/internal/uploads"
 )
@@ -37,6 +41,7 @@ type Activities struct {
 	Fleet     *infra.Fleet
 	Uploads   *uploads.Store
 	Collector collect.Collector
+	Prompts   *prompt.Desk
 	Log       *zap.Logger
 }
 
@@ -57,8 +62,8 @@ func (a *Activities) step(ctx context.Context, requestID string, do func(context
 	})
 }
 
-// with loads a request and runs do, with its progress going to the request's log
-// and no secret in that or in the error.
+// with loads a request and runs do. Progress goes to the request's log, with no secret
+// in that or in the error, and a login's questions go to whoever follows the log.
 func (a *Activities) with(ctx context.Context, requestID string, do func(context.Context, *work) error) error {
 	defer heartbeat(ctx)()
 	w, err := a.load(ctx, requestID)
@@ -75,7 +80,17 @@ func (a *Activities) with(ctx context.Context, requestID string, do func(context
 			a.Log.Warn("cannot write to a request's log", zap.String("request", requestID), zap.Error(err))
 		}
 	})
-	return verdict(ctx, do(ctx, w), hide)
+	if a.Prompts.Attended(w.Request) {
+		logged := ctx
+		ctx = link.WithTerminal(ctx, func(ctx context.Context) (io.ReadWriteCloser, error) {
+			return a.Prompts.Open(ctx, w.Request, func(id string) { progress.Say(logged, "%s", rest.SessionMarker(id)) })
+		})
+	}
+	err = do(ctx, w)
+	if domain.KindOf(err) == domain.ErrNeedsLogin && w.ClusterID != "" {
+		progress.Warn(ctx, "Waiting: %v", err)
+	}
+	return verdict(ctx, err, hide)
 }
 
 func (a *Activities) load(ctx context.Context, requestID string) (*work, error) {
@@ -113,10 +128,10 @@ func verdict(ctx context.Context, err error, hide *redact.Redactor) error {
 	return errors.New(message)
 }
 
-// passing makes any error one that is retried.
+// passing makes an error one that is retried, unless it calls for a login.
 func passing(err error) error {
-	if err == nil {
-		return nil
+	if err == nil || domain.KindOf(err) == domain.ErrNeedsLogin {
+		return err
 	}
 	return errors.New(err.Error())
 }

@@ -1,18 +1,13 @@
 package activities
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"math"
-	"strings"
 	"time"
 
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/progress"
-	"github.com/aloft-run/aloft/internal/task"
 )
 
 // Deliver sends a request's files to its cluster and queues its job there, with
@@ -20,14 +15,21 @@ import (
 // It fails with ErrNotUp only if the job has not run and never will.
 func (a *Activities) Deliver(ctx context.Context, requestID string) (jobID int, err error) {
 	err = a.step(ctx, requestID, func(ctx context.Context, w *work) error {
+		start := time.Now()
 		job, err := a.Store.JobOfRequest(ctx, w.ID)
-		if err == nil && (job == nil || job.Status == domain.JobInit) {
-			job, err = a.deliver(ctx, w, job)
+		if err != nil {
+			return err
+		}
+		if job == nil || job.Status == domain.JobInit {
+			if job, err = a.deliver(ctx, w, job); err != nil {
+				return err
+			}
 		}
 		if job != nil {
 			jobID = job.ID
+			progress.Done(ctx, start, "Job %d submitted to %s", job.ID, w.ClusterName)
 		}
-		return err
+		return a.noteAutostop(ctx, w)
 	})
 	return jobID, err
 }
@@ -48,26 +50,42 @@ func (a *Activities) deliver(ctx context.Context, w *work, job *domain.Job) (*do
 	if err != nil {
 		return nil, err
 	}
-	if job == nil {
+	if job == nil && !a.staged(w, held) {
 		if err := a.sync(ctx, w, load.mounts, held.Placement.Nodes, func(ctx context.Context, rank int) (infra.Disk, error) {
 			return a.Fleet.Agent(ctx, held, rank)
 		}); err != nil {
 			return nil, err
 		}
 	}
-	start := time.Now()
 	if job, err = a.record(ctx, w, held, load.Job); err != nil {
 		return nil, err
 	}
-	if err := head.Submit(ctx, load.Submission); domain.KindOf(err) == domain.ErrNotUp {
+	if err = head.Submit(ctx, load.Submission); domain.KindOf(err) == domain.ErrNotUp {
 		return nil, passing(err) // the watcher is about to see the end
-	} else if err != nil {
-		return nil, err
 	}
-	if job != nil {
-		progress.Done(ctx, start, "Job %d submitted to %s", job.ID, w.ClusterName)
+	return job, err
+}
+
+// stage puts a launch's files on a site that has no nodes for it yet, and returns what its head agent is to run.
+func (a *Activities) stage(ctx context.Context, w *work, held domain.Allocation, site infra.Stager) (agentapi.Submission, error) {
+	load, err := a.cargo(w)
+	if err != nil {
+		return agentapi.Submission{}, err
 	}
-	return job, a.noteAutostop(ctx, w.ClusterID, load.Autostop)
+	job, err := a.Store.JobOfRequest(ctx, w.ID)
+	if job == nil && err == nil {
+		err = a.sync(ctx, w, load.mounts, 1, func(ctx context.Context, _ int) (infra.Disk, error) { return site.Stage(ctx, held) })
+	}
+	if err == nil {
+		_, err = a.record(ctx, w, held, load.Job)
+	}
+	return load.Submission, err
+}
+
+func (a *Activities) staged(w *work, held domain.Allocation) bool {
+	site, _ := a.Fleet.Site(held.Owner, held.Placement) // if there is none, it is no Stager
+	_, stages := site.(infra.Stager)
+	return stages && held.RequestID == w.ID
 }
 
 // running returns the allocation of a cluster that is up.
@@ -109,72 +127,15 @@ func (a *Activities) fate(ctx context.Context, job domain.Job, notUp error) (*do
 	return nil, notUp
 }
 
-// cargo is what a request has for its cluster.
-type cargo struct {
-	agentapi.Submission
-	mounts []mount
-}
-
-func (a *Activities) cargo(w *work) (cargo, error) {
-	load := cargo{Submission: agentapi.Submission{Autostop: w.Params.Autostop}}
-	t, c := w.task(), w.cluster
-	if t == nil {
-		return load, nil
-	}
-	exec := w.Name == domain.RequestExec
-	var want task.Resources
-	var err error
-	if c.TaskID == w.TaskID {
-		want = t.Candidates[c.Placement.Candidate]
-	} else if want, err = fit(c, t, exec); err != nil {
-		return load, err
-	}
-	if !exec {
-		load.Autostop = cmp.Or(load.Autostop, want.Autostop)
-	}
-	brief := exec || w.Params.Fast && c.Allocation.RequestID != w.ID
-	load.mounts = mountsOf(t, brief)
-
-	job := &agentapi.Job{
-		Name: t.Name, User: w.Owner.Name, NumNodes: t.NumNodes, Run: t.Run, Envs: t.Envs, Secrets: t.Secrets,
-		CPUs: min(a.Fleet.Traits(c.Placement.Kind).JobCPUs, c.Placement.CPUs),
-	}
-	if !brief && !w.Params.NoSetup {
-		job.Setup = t.Setup
-	}
-	if want.Accelerator != nil {
-		if job.GPUs = want.Accelerator.Count; job.GPUs > 1 {
-			job.GPUs = math.Ceil(job.GPUs)
-		}
-	}
-	if job.Setup != "" || job.Run != "" {
-		load.Job = job
-	}
-	return load, nil
-}
-
-// record gives a job, if there is one, its row and the ids that come from that.
-func (a *Activities) record(ctx context.Context, w *work, held domain.Allocation, job *agentapi.Job) (*domain.Job, error) {
-	if job == nil {
-		return nil, nil
-	}
-	each := "CPU:" + domain.Number(job.CPUs)
-	if job.GPUs > 0 {
-		each = held.Placement.GPU + ":" + domain.Number(job.GPUs)
-	}
-	row, err := a.Store.AddJob(ctx, w.Request, held.ID, job.Name, fmt.Sprintf("%dx[%s]", job.NumNodes, each))
-	if err != nil {
-		return nil, err
-	}
-	stamp := strings.Replace(row.SubmittedAt.UTC().Format("2006-01-02-15-04-05.000000"), ".", "-", 1)
-	job.ID, job.TaskID = row.ID, fmt.Sprintf("sky-%s_%s_%d", stamp, w.ClusterName, row.ID)
-	return row, nil
-}
-
-func (a *Activities) noteAutostop(ctx context.Context, clusterID string, setting *domain.Autostop) error {
-	if setting == nil {
+// noteAutostop records the setting that went to the head agent with a request, if one did.
+func (a *Activities) noteAutostop(ctx context.Context, w *work) error {
+	if w.cluster.Allocation == nil {
 		return nil
 	}
-	progress.Say(ctx, "  %s", setting)
-	return a.Store.SetAutostop(ctx, clusterID, *setting)
+	load, err := a.cargo(w)
+	if err != nil || load.Autostop == nil {
+		return err
+	}
+	progress.Say(ctx, "  %s", load.Autostop)
+	return a.Store.SetAutostop(ctx, w.ClusterID, *load.Autostop)
 }

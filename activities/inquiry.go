@@ -30,13 +30,15 @@ func (a *Activities) Inquire(ctx context.Context, requestID string) error {
 		defer cancel()
 		go func() { // a cancelled inquiry has nothing to undo, so the store ends it at once
 			defer cancel()
-			_ = a.Store.Await(asking, store.LogTopic(w.Log()), func() (bool, error) {
+			_ = a.Store.Await(asking, store.WorkTopic, func() (bool, error) {
 				r, _ := a.Store.Request(asking, w.ID)
 				return r.Status == domain.RequestCancelled, nil
 			})
 		}()
 		result, err := a.answer(asking, w)
-		if err != nil {
+		if err != nil && domain.KindOf(err) == "" && asking.Err() == nil {
+			return domain.Errorf(domain.ErrUnavailable, "%v", err) // whoever asks would rather hear this than wait
+		} else if err != nil {
 			return err
 		}
 		return a.Store.Finish(ctx, w.ID, result, nil)
@@ -49,6 +51,14 @@ func (a *Activities) answer(ctx context.Context, w *work) (json.RawMessage, erro
 		return encode(a.check(ctx, w))
 	case domain.RequestRefresh:
 		return encode(a.refresh(ctx, w))
+	case domain.RequestLogin:
+		return nil, a.login(ctx, w)
+	case domain.RequestCapacity:
+		return encode(a.capacity(ctx, w))
+	case domain.RequestSlurmNodes:
+		return encode(a.slurmNodes(ctx, w))
+	case domain.RequestSlurmGPUs:
+		return encode(a.slurmGPUs(ctx, w))
 	case domain.RequestOptimize:
 		return encode(a.optimize(ctx, w, domain.Cluster{}))
 	default:

@@ -1,6 +1,7 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,19 +26,22 @@ func (a *Activities) Plan(ctx context.Context, requestID string) (plan Plan, err
 	err = a.step(ctx, requestID, func(ctx context.Context, w *work) error {
 		plan.RetryUntilUp = w.Params.RetryUntilUp
 		held := w.cluster.Allocation
-		if job, err := a.Store.JobOfRequest(ctx, w.ID); err != nil || job != nil && (held == nil || held.State == domain.AllocationRunning) {
+		if job, err := a.Store.JobOfRequest(ctx, w.ID); err != nil || job != nil && job.Status != domain.JobInit {
 			return err // an earlier run of the workflow got that far
 		}
 		if err := exists(w.cluster); err != nil {
 			return err
+		}
+		if held != nil && held.RequestID == w.ID && held.State == domain.AllocationRunning {
+			return nil
 		}
 		if plan.Offers, err = a.offers(ctx, w.Owner, w.cluster, w.task()); err != nil || held == nil {
 			return err
 		}
 		if held.State == domain.AllocationRunning {
 			plan.Offers = nil
-		} else if i := slices.Index(plan.Offers, held.Placement); i > 0 {
-			plan.Offers = plan.Offers[i:] // go on where an earlier run left off
+		} else { // go on where an earlier run left off
+			plan.Offers = append([]domain.Placement{held.Placement}, plan.Offers[slices.Index(plan.Offers, held.Placement)+1:]...)
 		}
 		return nil
 	})
@@ -99,8 +103,7 @@ func (a *Activities) Provision(ctx context.Context, requestID string, offer doma
 			return err
 		}
 		if held.State == domain.AllocationCreating {
-			progress.Phase(ctx, "Provisioning %s on %s", held.Placement.Size(), held.Placement.Infra())
-			if err := a.create(ctx, held); err != nil {
+			if err := a.create(ctx, w, held); err != nil {
 				return err
 			}
 		}
@@ -110,23 +113,28 @@ func (a *Activities) Provision(ctx context.Context, requestID string, offer doma
 	return ready, err
 }
 
-func (a *Activities) create(ctx context.Context, held domain.Allocation) error {
+func (a *Activities) create(ctx context.Context, w *work, held domain.Allocation) error {
 	site, err := a.Fleet.Site(held.Owner, held.Placement)
 	if err != nil {
 		return err
 	}
-	c, err := a.Store.Cluster(ctx, held.ClusterID)
-	if err != nil {
+	if w.cluster, err = a.Store.Cluster(ctx, held.ClusterID); err != nil {
 		return err
 	}
-	spec, err := a.Store.Task(ctx, c.TaskID)
+	spec, err := a.Store.Task(ctx, w.cluster.TaskID)
 	if err != nil {
 		return err
 	}
 	order := infra.Order{Allocation: held, Task: &spec.Task}
-	if order.Seed, err = a.Store.ClusterSeed(ctx, c.ID); err != nil {
+	if order.Seed, err = a.Store.ClusterSeed(ctx, held.ClusterID); err != nil {
 		return err
 	}
+	if stager, ok := site.(infra.Stager); ok {
+		if order.Submission, err = a.stage(ctx, w, held, stager); err != nil {
+			return err
+		}
+	}
+	progress.Phase(ctx, "Provisioning %s on %s", held.Placement.Size(), held.Placement.Infra())
 	seen, err := site.Create(ctx, order)
 	// Temporal may have given up on this attempt and gone on, even to the release.
 	ctx = context.WithoutCancel(ctx)
@@ -162,9 +170,18 @@ func (a *Activities) arrived(ctx context.Context, r domain.Request) (bool, error
 		return true, nil
 	case held.State.Live():
 		return false, nil
-	default:
-		return false, domain.Errorf(domain.ErrUnavailable, "%s", held.Reason)
 	}
+	// A staged job may have run, and given its nodes back, with nobody looking.
+	var gone error = domain.Errorf(domain.ErrUnavailable, "%s", c.Allocation.Reason)
+	job, err := a.Store.JobOfRequest(ctx, r.ID)
+	if job == nil {
+		return false, cmp.Or(err, gone)
+	}
+	if _, err := a.fate(ctx, *job, gone); err != nil {
+		return false, err
+	}
+	progress.Done(ctx, c.Allocation.CreatedAt, "Cluster %s came up on %s, and has ended since", c.Name, c.Placement.Infra())
+	return true, nil
 }
 
 // Retreat gives back whatever a failed try for nodes has left, and says why it failed.

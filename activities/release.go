@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/redact"
 )
@@ -45,8 +46,10 @@ func (a *Activities) Release(ctx context.Context, requestID string) error {
 		if w.Params.Purge {
 			end = a.purge
 		}
-		if err := end(ctx, w.cluster, e); err != nil {
-			return err
+		if err := end(ctx, w.cluster, e); domain.KindOf(err) == domain.ErrForbidden {
+			return err // a wrong code, say
+		} else if err != nil {
+			return passing(err)
 		}
 		progress.Done(ctx, start, done, w.ClusterName)
 		return nil
@@ -128,24 +131,30 @@ func (a *Activities) abandon(ctx context.Context, c domain.Cluster, why string) 
 	if c.EverUp {
 		e.how, e.status = domain.ReleaseStop, domain.ClusterStopped
 	}
-	return a.end(ctx, c, e)
+	return passing(a.end(ctx, c, e)) // or they would leak
 }
 
-// end gives a cluster's nodes back. Whatever goes wrong is worth another try, or they would leak.
+// end gives a cluster's nodes back.
 func (a *Activities) end(ctx context.Context, c domain.Cluster, e ending) error {
 	if held := c.Allocation; held != nil {
 		if held.State == domain.AllocationRunning {
-			a.farewell(ctx, *held, e.reason)
+			if err := a.farewell(ctx, *held, e.reason); err != nil {
+				return err
+			}
 		}
 		if err := a.vacate(ctx, *held, e.jobs, e.reason); err != nil {
-			return passing(err)
+			return err
 		}
 	}
-	return passing(a.clear(ctx, c, e))
+	return a.clear(ctx, c, e)
 }
 
-// farewell lets the head agent end its jobs and its peers. If it cannot, the site will.
-func (a *Activities) farewell(ctx context.Context, held domain.Allocation, reason string) {
+// farewell lets the head agent end its jobs and its peers. If it cannot, the site
+// will, so this fails only on what would stop that too: the login.
+func (a *Activities) farewell(ctx context.Context, held domain.Allocation, reason string) error {
+	if err := a.Fleet.Login(ctx, infra.LoginOf(held)); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, farewellTimeout)
 	defer cancel()
 	head, err := a.Fleet.Agent(ctx, held, 0)
@@ -155,6 +164,7 @@ func (a *Activities) farewell(ctx context.Context, held domain.Allocation, reaso
 	if err != nil {
 		a.Log.Info("the head agent did not shut down by itself", zap.String("cluster", held.ClusterName), zap.Error(err))
 	}
+	return nil
 }
 
 // vacate ends all that runs of an allocation, and collects its records.

@@ -16,6 +16,7 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/logs"
+	"github.com/aloft-run/aloft/internal/prompt"
 	"github.com/aloft-run/aloft/internal/rest"
 	"github.com/aloft-run/aloft/internal/store"
 	"github.com/aloft-run/aloft/internal/uploads"
@@ -28,6 +29,7 @@ type Options struct {
 	Uploads *uploads.Store
 	Logs    logs.Reader
 	Fleet   *infra.Fleet
+	Prompts *prompt.Desk
 	// TemporalUI serves the paths at and below TemporalUIPath, to admins.
 	TemporalUI     http.Handler
 	TemporalUIPath string
@@ -77,6 +79,12 @@ func (s *server) routes(g *echo.Group) {
 	g.POST("/optimize", bind(s.optimize))
 	g.POST("/check", bind(s.check))
 	g.GET("/enabled_clouds", s.enabledClouds)
+	g.GET("/sites", s.sites)
+	g.POST("/login", bind(s.login))
+	g.GET("/ssh-interactive-auth", s.interactiveAuth)
+	g.POST("/capacity", bind(s.capacity))
+	g.POST("/slurm_gpu_availability", bind(s.surveySlurm(domain.RequestSlurmGPUs)))
+	g.Match([]string{http.MethodGet, http.MethodPost}, "/slurm_node_info", bind(s.surveySlurm(domain.RequestSlurmNodes)))
 
 	g.POST("/launch", bind(s.launch))
 	g.POST("/exec", bind(s.exec))

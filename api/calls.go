@@ -129,7 +129,16 @@ func (s *server) admitOrder(c echo.Context, a store.Admission) error {
 	if err := domain.CheckClusterName(a.Request.ClusterName); err != nil {
 		return err
 	}
-	r, err := s.Store.AdmitOrder(c.Request().Context(), a, func(cluster domain.Cluster) error { return authorize(caller(c), cluster.Owner) })
+	r, err := s.Store.AdmitOrder(c.Request().Context(), a, func(cluster domain.Cluster) error {
+		if err := authorize(caller(c), cluster.Owner); err != nil {
+			return err
+		}
+		// These would wait behind the launch for as long as that waits for nodes.
+		if name := a.Request.Name; cluster.Status == domain.ClusterInit && (name == domain.RequestCancel || name == domain.RequestAutostop) {
+			return cluster.NotUp()
+		}
+		return nil
+	})
 	if err != nil {
 		return answer(s, c, a.Request.Name, struct{}{}, err)
 	}

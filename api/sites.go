@@ -1,7 +1,10 @@
 package api
 
 import (
+	"cmp"
+	"net/http"
 	"slices"
+	"strconv"
 
 	"github.com/labstack/echo/v4"
 
@@ -55,4 +58,31 @@ func (s *server) enabledClouds(c echo.Context) error {
 		}
 	}
 	return answer(s, c, "sky.enabled_clouds", slices.Compact(names), err)
+}
+
+func (s *server) sites(c echo.Context) error {
+	sites, err := s.Store.Sites(c.Request().Context(), caller(c).ID)
+	if err != nil {
+		return err
+	}
+	rows := make([]rest.Site, len(sites))
+	for i, x := range sites {
+		rows[i] = rest.Site{Infra: x.Infra(), Name: x.Name, Enabled: x.Enabled, NeedsLogin: x.NeedsLogin, Detail: x.Detail}
+	}
+	return c.JSON(http.StatusOK, rows)
+}
+
+func (s *server) capacity(c echo.Context, body rest.CapacityBody) error {
+	if _, err := task.ParseInfra(cmp.Or(body.Infra, "*")); err != nil {
+		return err
+	}
+	return s.inquire(c, domain.RequestCapacity, domain.Params{Infra: body.Infra})
+}
+
+func (s *server) surveySlurm(name domain.RequestName) func(echo.Context, rest.SlurmBody) error {
+	return func(c echo.Context, body rest.SlurmBody) error {
+		in := task.Infra{Provider: task.Slurm, Region: cmp.Or(body.Site, c.QueryParam("slurm_cluster_name"))}
+		theirs, _ := strconv.Atoi(c.Request().Header.Get(rest.HeaderAPIVersion)) // 0 if it sent none
+		return s.inquire(c, name, domain.Params{Infra: in.String(), GPU: body.NameFilter, GPUCount: body.QuantityFilter, APIVersion: theirs})
+	}
 }

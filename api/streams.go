@@ -82,6 +82,9 @@ func (s *server) streamRequest(c echo.Context) error {
 		return err
 	}
 	c.Response().Header().Set(rest.HeaderStreamRequestID, cmp.Or(c.QueryParam("request_id"), r.ID))
+	if r.Owner.ID == caller(c).ID {
+		defer s.Prompts.Attend(r.ID)()
+	}
 	return s.streamRequestLog(c, r.ID, v)
 }
 
@@ -102,6 +105,7 @@ func (s *server) streamProvision(c echo.Context, body rest.ProvisionLogsBody) er
 		return err
 	}
 	c.Response().Header().Set(rest.HeaderClusterHash, cluster.ID)
+	c.Response().Header().Set(rest.HeaderStreamRequestID, cluster.LaunchRequest)
 	return s.streamRequestLog(c, cluster.LaunchRequest, view{body.Follow, body.Tail, body.Offset})
 }
 

@@ -119,7 +119,7 @@ func (d *dispatcher) errands(ctx context.Context) ([]errand, error) {
 		})
 	}
 	for _, r := range inquiries {
-		name := strings.TrimPrefix(string(r.Name), "sky.")
+		_, name, _ := strings.Cut(string(r.Name), ".")
 		errands = append(errands, errand{
 			options: startOptions("inquiry/"+name+"/"+r.ID, "Ask the sites: "+name, r.Owner.Name, r.ClusterName),
 			start: func(ctx context.Context, options client.StartWorkflowOptions, _ bool) error {

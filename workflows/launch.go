@@ -64,11 +64,18 @@ func (l launch) acquire(ctx workflow.Context) (reused bool, err error) {
 // failOver tries each place in turn. If none has nodes, it reports whether one might later.
 func (l launch) failOver(ctx workflow.Context, offers []domain.Placement) (busy bool, err error) {
 	var reasons []string
+	var shut domain.Placement // its site would not let the user in, and is not to ask again
 	for _, offer := range offers {
+		if offer.Kind == shut.Kind && offer.Site == shut.Site {
+			continue
+		}
 		err := l.provision(ctx, offer)
 		failure := failureOf(ctx, err)
 		if failure == nil || failure.Kind == domain.ErrCancelled {
 			return false, err
+		}
+		if failure.Kind == domain.ErrForbidden {
+			shut = offer
 		}
 		busy = busy || failure.Kind == domain.ErrUnavailable
 		reasons = append(reasons, fmt.Sprintf("%s %s: %s", offer.Infra(), offer.Size(), failure.Message))

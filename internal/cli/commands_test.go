@@ -68,8 +68,10 @@ func TestStatus(t *testing.T) {
 	require.Equal(t, outcome{stdout: `NAME  INFRA  RESOURCES   STATUS  AUTOSTOP   LAUNCHED
 dev   local  1x(cpus=2)  UP      5m (down)  -
 ! dev: no contact since noon
-`}, run(t, "status", "-r", "--no-show-services"))
-	require.Equal(t, []rest.StatusBody{{Refresh: rest.RefreshForce}}, sent[rest.StatusBody](t, f, "/status"))
+`}, run(t, "status", "--no-show-services"))
+	reply(f, "/api/get", []rest.Cluster{})
+	require.Equal(t, "No clusters.\n", run(t, "status", "-r").stdout)
+	require.Equal(t, []rest.StatusBody{{}, {Refresh: rest.RefreshForce}}, sent[rest.StatusBody](t, f, "/status"))
 	require.Equal(t, outcome{stdout: "127.0.0.1\n"}, run(t, "status", "--ip", "dev"))
 	require.Contains(t, run(t, "status", "--config", "a=b").stderr, "--config has no effect")
 }

@@ -39,8 +39,18 @@ func submit[B any](ctx context.Context, a *app, op client.Operation, body B) (st
 	return id, err
 }
 
+// inquire starts a request that changes nothing, shows its log on stderr, and returns its result.
+func inquire[T, B any](ctx context.Context, a *app, op client.Operation, body B) (result T, err error) {
+	id, err := a.client.Submit(ctx, op, body)
+	if err != nil {
+		return result, err
+	}
+	return follow[T](ctx, a, id, a.phasesOnStderr(a.verbose))
+}
+
 // follow shows a request's log until it ends, and returns its result.
 func follow[T any](ctx context.Context, a *app, id string, log *phaseWriter) (result T, err error) {
+	log.login = func(session string) error { return a.answerLogin(ctx, session) }
 	err = a.client.RequestLog(ctx, id, client.Window{Follow: true}, log)
 	if err = cmp.Or(err, log.Close()); err != nil {
 		return result, err

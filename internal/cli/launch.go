@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -200,23 +199,9 @@ func (a *app) confirmLaunch(ctx context.Context, body rest.LaunchBody) error {
 		}
 		question = fmt.Sprintf("About to launch a new cluster, %s.", name)
 	}
-	plan, err := a.client.Optimize(ctx, rest.DagBody{Dag: body.Task, TaskSource: body.TaskSource})
-	switch {
-	case err == nil:
-		a.say("%s", planTable(plan).render(a.errs))
-	case body.RetryUntilUp && domain.KindOf(err) == domain.ErrUnavailable:
-		a.warn("%v", err)
-	default:
+	// Its log is the table of places.
+	if _, err := inquire[rest.Plan](ctx, a, client.Optimize, rest.DagBody{Dag: body.Task, TaskSource: body.TaskSource}); err != nil {
 		return err
 	}
 	return a.ask(ctx, question)
-}
-
-func planTable(plan rest.Plan) *table {
-	t := newTable("TRY", "INFRA", "NODES", "CPUS", "MEMORY", "GPUS")
-	for i, offer := range plan.Offers {
-		t.add(strconv.Itoa(i+1), offer.Infra, strconv.Itoa(offer.Nodes), fmt.Sprintf("%.6g", offer.CPUs),
-			fmt.Sprintf("%.6g GB", offer.MemoryGB), offer.Accelerators)
-	}
-	return t
 }

@@ -140,11 +140,10 @@ func TestLaunchJSON(t *testing.T) {
 
 func TestLaunchAsksOnATerminal(t *testing.T) {
 	f := newFake(t)
-	reply(f, "/optimize", rest.Plan{Offers: []rest.Offer{{Infra: "local", Nodes: 1, CPUs: 2, MemoryGB: 0.5}}})
 	got := runWith(t.Context(), "what\nn\n", "launch", "-c", "dev", "true")
 	require.Equal(t, 1, got.code)
-	require.Contains(t, got.stderr, "1    local  1      2     0.5 GB  -\nAbout to launch a new cluster, dev.")
-	require.Equal(t, []string{"/status", "/optimize"}, f.calls())
+	require.Contains(t, got.stderr, "✓ Provisioned (0.10s)\nAbout to launch a new cluster, dev.")
+	require.Equal(t, []string{"/status", "/optimize", "/api/stream", "/api/get"}, f.calls())
 
 	require.Zero(t, runWith(t.Context(), "\n", "launch", "true").code)
 	require.Zero(t, runWith(t.Context(), "n\n", "launch", "true", "-y").code)

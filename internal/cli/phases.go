@@ -18,6 +18,8 @@ type phaseWriter struct {
 	w       io.Writer // one of the console's streams
 	screen  screen
 	details bool // show the rest.MarkDetail lines
+	// login, if set, answers the login that a line announces. No such line is shown.
+	login func(session string) error
 
 	pending []byte // the start of a line
 	spilled bool   // the line's first piece has been dealt with
@@ -78,6 +80,12 @@ func (p *phaseWriter) flush(whole bool) error {
 }
 
 func (p *phaseWriter) line(line string) error {
+	if session, ok := rest.ParseSessionMarker(line); ok {
+		if err := p.leavePhase(); err != nil || p.login == nil {
+			return err
+		}
+		return p.login(session)
+	}
 	if label, ok := strings.CutPrefix(line, rest.MarkPhase); ok && p.screen.live {
 		err := p.leavePhase()
 		p.phase = line

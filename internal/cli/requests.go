@@ -129,6 +129,7 @@ func (a *app) requestLog(ctx context.Context, args []string, window client.Windo
 		args = []string{latest[0].RequestID}
 	}
 	id, log := args[0], a.phasesOnStdout(a.verbose)
+	log.login = func(session string) error { return a.answerLogin(ctx, session) }
 	a.detached = "Detached; the request goes on.\n" + requestHints(id)
 	if err := cmp.Or(a.client.RequestLog(ctx, id, window, log), log.Close()); err != nil || !window.Follow {
 		return err

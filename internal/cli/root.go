@@ -45,9 +45,10 @@ type app struct {
 	output  format   // -o
 	config  []string // --config
 
-	home   config.Home
-	client *client.Client // set by connect
-	parsed bool           // cobra accepted the command line
+	home         config.Home
+	client       *client.Client // set by connect
+	pipedAnswers bool           // a login may read its answers from a stdin that is no terminal
+	parsed       bool           // cobra accepted the command line
 	// detached is what Ctrl-C would leave running at this moment, and how to get back to it.
 	detached string
 }
@@ -122,7 +123,7 @@ With no endpoint set, the first command that needs a server starts a local one.`
 	}
 	group("Tasks and jobs", a.launchCommand(), a.execCommand(), a.validateCommand(), a.queueCommand(), a.logsCommand(), a.cancelCommand())
 	group("Clusters", a.statusCommand(), a.eventsCommand(), a.startCommand(), a.stopCommand(), a.downCommand(), a.autostopCommand())
-	root.AddCommand(a.checkCommand(), a.apiCommand(), a.versionCommand(), a.completionCommand())
+	root.AddCommand(a.checkCommand(), a.loginCommand(), a.showGPUsCommand("show-gpus"), a.gpusCommand(), a.apiCommand(), a.versionCommand(), a.completionCommand())
 	return root
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/aloft-run/aloft/internal/client"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/rest"
 )
@@ -71,10 +72,17 @@ func (a *app) status(ctx context.Context, body rest.StatusBody, ip bool) error {
 	if err := a.connect(); err != nil {
 		return err
 	}
-	clusters, err := a.client.Status(ctx, body)
+	list := a.client.Status
+	if body.Refresh == rest.RefreshForce { // a site may ask for a login
+		list = func(ctx context.Context, body rest.StatusBody) ([]rest.Cluster, error) {
+			return inquire[[]rest.Cluster](ctx, a, client.Refresh, body)
+		}
+	}
+	clusters, err := list(ctx, body)
 	if err != nil {
 		return err
 	}
+	defer a.warnOfLogins(ctx)
 	if ip {
 		return a.printHeadIP(body.ClusterNames[0], clusters)
 	}

@@ -28,6 +28,10 @@ const (
 	Autostop Operation = "/autostop" // [rest.AutostopBody]
 	Cancel   Operation = "/cancel"   // [rest.CancelBody]
 	Check    Operation = "/check"    // [rest.CheckBody]
+	Optimize Operation = "/optimize" // [rest.DagBody]
+	Refresh  Operation = "/status"   // [rest.StatusBody] that asks the sites
+	Login    Operation = "/login"    // [rest.LoginBody]
+	Capacity Operation = "/capacity" // [rest.CapacityBody]
 )
 
 // Submit starts a request, exactly once, and returns its id. If ctx ends the
@@ -62,9 +66,9 @@ func (c *Client) Status(ctx context.Context, body rest.StatusBody) ([]rest.Clust
 	return do[[]rest.Cluster](ctx, c, post("/status", body))
 }
 
-// Optimize lists the places that could run a task.
-func (c *Client) Optimize(ctx context.Context, body rest.DagBody) (rest.Plan, error) {
-	return do[rest.Plan](ctx, c, post("/optimize", body))
+// Sites lists the user's sites.
+func (c *Client) Sites(ctx context.Context) ([]rest.Site, error) {
+	return do[[]rest.Site](ctx, c, get("/sites", nil))
 }
 
 // Queue lists a cluster's jobs.

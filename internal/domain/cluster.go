@@ -48,7 +48,7 @@ type Cluster struct {
 // NotUp is the error for using a cluster that has no running nodes.
 func (c Cluster) NotUp() error {
 	if c.Allocation != nil && c.Allocation.State.Live() {
-		return Errorf(ErrNotUp, "cluster %q is still waiting for its nodes; follow it with `aloft logs --provision %s`", c.Name, c.Name)
+		return Errorf(ErrNotUp, "cluster %q is still waiting for its nodes; follow it with `aloft logs --provision %[1]s`, or give up with `aloft down %[1]s`", c.Name)
 	}
 	return Errorf(ErrNotUp, "cluster %q is not up; `aloft events %s` says why, and `aloft start %s` brings it back", c.Name, c.Name, c.Name)
 }

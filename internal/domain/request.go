@@ -22,9 +22,13 @@ const (
 
 // Inquiries ask the sites something. A dry run of a launch or an exec is one too.
 const (
-	RequestCheck    RequestName = "sky.check"
-	RequestOptimize RequestName = "sky.optimize"
-	RequestRefresh  RequestName = "sky.status"
+	RequestCheck      RequestName = "sky.check"
+	RequestOptimize   RequestName = "sky.optimize"
+	RequestRefresh    RequestName = "sky.status"
+	RequestSlurmGPUs  RequestName = "sky.realtime_slurm_gpu_availability"
+	RequestSlurmNodes RequestName = "sky.slurm_node_info"
+	RequestCapacity   RequestName = "aloft.capacity"
+	RequestLogin      RequestName = "aloft.login"
 )
 
 // Request is a call to the API that has an id, a log and a result.
@@ -65,6 +69,10 @@ type Params struct {
 	All          bool      `json:"all,omitempty"`
 	AllUsers     bool      `json:"all_users,omitempty"`
 	Names        []string  `json:"names,omitempty"` // of clusters to refresh, or of infrastructure to check
+	Infra        string    `json:"infra,omitempty"` // to log in to or to survey, as --infra spells it
+	GPU          string    `json:"gpu,omitempty"`
+	GPUCount     int       `json:"gpu_count,omitempty"`
+	APIVersion   int       `json:"api_version,omitempty"` // the client's, where it shapes the result
 }
 
 // Releases reports whether a request of this name gives its cluster's nodes back.

@@ -5,7 +5,9 @@ type Site struct {
 	Kind    string
 	Name    string // empty for a kind with one site
 	Enabled bool
-	Detail  string // what it has, or what is wrong and how to mend it
+	// NeedsLogin says that its link is down until the user answers a prompt.
+	NeedsLogin bool
+	Detail     string // what it has, or what is wrong and how to mend it
 }
 
 // Capacity is what one node of a site has.

@@ -17,8 +17,12 @@ import (
 func (f *Fleet) Offers(ctx context.Context, user domain.User, t *task.Task) ([]domain.Placement, error) {
 	var offers []domain.Placement
 	var misses []string
+	var locked error // a site that might do, if only the user were logged in
 	for i, want := range t.Candidates {
 		found, err := f.offersFor(ctx, user, t, want)
+		if isLogin(err) {
+			locked = err
+		}
 		if domain.KindOf(err) != "" {
 			misses = append(misses, fmt.Sprintf("%s: %v", want, err))
 		} else if err != nil {
@@ -29,7 +33,9 @@ func (f *Fleet) Offers(ctx context.Context, user domain.User, t *task.Task) ([]d
 			offers = append(offers, p)
 		}
 	}
-	if len(offers) == 0 {
+	if len(offers) == 0 && locked != nil {
+		return nil, locked
+	} else if len(offers) == 0 {
 		return nil, domain.Errorf(domain.ErrUnavailable, "no infrastructure fits this task:\n  %s", strings.Join(misses, "\n  "))
 	}
 	for _, miss := range misses {
@@ -54,13 +60,18 @@ func (f *Fleet) offersFor(ctx context.Context, user domain.User, t *task.Task, w
 	var reasons []string
 	for _, p := range providers {
 		offers, err := p.Offers(ctx, user, t, want)
-		if len(offers) > 0 || err != nil && domain.KindOf(err) == "" {
+		if len(offers) > 0 || isLogin(err) || err != nil && domain.KindOf(err) == "" {
 			return offers, err
 		} else if err != nil {
 			reasons = append(reasons, err.Error())
 		}
 	}
 	return nil, domain.Errorf(domain.ErrUnavailable, "%s", cmp.Or(strings.Join(reasons, "; "), "no site is set up; run `aloft check`"))
+}
+
+// isLogin reports whether err says that the user is not logged in, or could not be.
+func isLogin(err error) bool {
+	return domain.KindOf(err) == domain.ErrNeedsLogin || domain.KindOf(err) == domain.ErrForbidden
 }
 
 // Refusal returns the first reason why Aloft can run a candidate nowhere, or nil.

@@ -59,6 +59,19 @@ func ByLogin(allocations []domain.Allocation) map[Login][]domain.Allocation {
 	return groups
 }
 
+// Login makes sure that a user is logged in to a site, if it is one that takes a login.
+// It is bounded only by the context, since someone may have to find their phone.
+func (f *Fleet) Login(ctx context.Context, l Login) error {
+	providers, err := f.Providers(l.Kind)
+	if err != nil {
+		return err
+	}
+	if remote, ok := providers[0].(Remote); ok {
+		return remote.Login(ctx, domain.User{ID: l.Owner}, l.Site)
+	}
+	return nil
+}
+
 // Observe asks a site about one or more allocations of one login, and records where it differs from them.
 func (f *Fleet) Observe(ctx context.Context, ledger Ledger, allocations []domain.Allocation) error {
 	site, err := f.Site(allocations[0].Owner, allocations[0].Placement)

@@ -22,6 +22,7 @@ import (
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/infra/local"
 	"github.com/aloft-run/aloft/internal/logs"
+	"github.com/aloft-run/aloft/internal/prompt"
 	"github.com/aloft-run/aloft/internal/seal"
 	"github.com/aloft-run/aloft/internal/store"
 	"github.com/aloft-run/aloft/internal/temporalserver"
@@ -87,7 +88,7 @@ func run(ctx context.Context, home config.Home) error {
 		return err
 	}
 	steps := &activities.Activities{
-		Home: home, Store: db, Log: log,
+		Home: home, Store: db, Log: log, Prompts: new(prompt.Desk),
 		Fleet:     infra.NewFleet(db.ClusterSeed, local.New(home.Path("clusters"), besideUs("aloft-agent"), settings.Local)),
 		Uploads:   uploads.New(files, db, uploads.Limits{MaxBytes: int64(settings.APIServer.MaxUploadGB * (1 << 30))}),
 		Collector: collect.Collector{Store: db, Blobs: files},
@@ -99,7 +100,7 @@ func run(ctx context.Context, home config.Home) error {
 	}
 	defer temporal.Stop()
 	handler := api.New(api.Options{
-		Store: db, Uploads: steps.Uploads, Logs: logs.Reader{Store: db, Blobs: files}, Fleet: steps.Fleet,
+		Store: db, Uploads: steps.Uploads, Logs: logs.Reader{Store: db, Blobs: files}, Fleet: steps.Fleet, Prompts: steps.Prompts,
 		TemporalUI: temporal.UI(), TemporalUIPath: temporalserver.UIPath, Log: log,
 	})
 	<-checked

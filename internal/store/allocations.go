@@ -125,12 +125,16 @@ func (s *Store) SetNotice(ctx context.Context, a domain.Allocation, notice strin
 }
 
 // Released records that nothing of an allocation runs any more and that its
-// records are collected. Jobs that had not finished get the given status and reason.
+// records are collected. Jobs that had not finished get the given status and reason,
+// but one that never reached the agent is forgotten if its request may yet submit it elsewhere.
 func (s *Store) Released(ctx context.Context, id string, status domain.JobStatus, reason string) error {
 	return s.write(ctx, func(t *tx) error {
 		unsettled, err := unsettledJobs(t, id)
 		for _, job := range unsettled {
 			t.touch(LogTopic(job.Log()))
+			if r, err := requestByID(t, job.RequestID); err == nil && !r.Status.Finished() {
+				t.dropJob(job)
+			}
 		}
 		t.exec(`UPDATE cluster_jobs SET status = $1, reason = $2, finished = TRUE, ended_at = $3, log_size = log_stored
 			WHERE allocation_id = $4 AND `+unsettledJob+` AND NOT finished`, status, reason, at(t.now), id)

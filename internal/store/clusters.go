@@ -153,10 +153,11 @@ type Busy struct {
 	Revision int64
 }
 
+const busyClusters = `SELECT cluster_id FROM requests WHERE finished_at = 0
+	UNION SELECT cluster_id FROM allocations WHERE held AND state IN ('ENDED', 'RELEASED')`
+
 // BusyClusters lists the clusters that have an unfinished order, or an allocation to clear away.
 func (s *Store) BusyClusters(ctx context.Context) ([]Busy, error) {
 	return all(s.read(ctx), func(b *Busy) []any { return []any{&b.ID, &b.Name, &b.Owner, &b.Revision} },
-		`SELECT c.id, c.name, u.name, c.revision FROM clusters c JOIN users u ON u.id = c.owner WHERE c.id IN (
-			SELECT cluster_id FROM requests WHERE finished_at = 0
-			UNION SELECT cluster_id FROM allocations WHERE held AND state IN ('ENDED', 'RELEASED'))`)
+		`SELECT c.id, c.name, u.name, c.revision FROM clusters c JOIN users u ON u.id = c.owner WHERE c.id IN (`+busyClusters+`)`)
 }

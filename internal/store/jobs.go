@@ -102,11 +102,20 @@ func (s *Store) AddJob(ctx context.Context, r domain.Request, allocationID, name
 // The caller must know that no agent has it, or will get it.
 func (s *Store) DropJob(ctx context.Context, job domain.Job) (dropped bool, err error) {
 	err = s.write(ctx, func(t *tx) error {
-		dropped = t.exec(`DELETE FROM cluster_jobs WHERE request_id = $1 AND status = $2`, job.RequestID, domain.JobInit)
-		t.touch(LogTopic(job.Log()))
+		dropped = t.dropJob(job)
 		return nil
 	})
 	return dropped, err
+}
+
+// dropJob gives the id back too, so that a launch which fails over still runs job 1.
+func (t *tx) dropJob(job domain.Job) bool {
+	if !t.exec(`DELETE FROM cluster_jobs WHERE request_id = $1 AND status = $2`, job.RequestID, domain.JobInit) {
+		return false
+	}
+	t.exec(`UPDATE clusters SET job_count = job_count - 1 WHERE id = $1 AND job_count = $2`, job.ClusterID, job.ID)
+	t.touch(LogTopic(job.Log()))
+	return true
 }
 
 // Harvest is a stretch of a head agent's journal, and of its jobs' logs.

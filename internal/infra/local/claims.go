@@ -19,6 +19,8 @@ import (
 // the agents that use them outlive the server.
 type claims map[string][]string
 
+func (c claims) taken() []string { return slices.Concat(slices.Collect(maps.Values(c))...) }
+
 func (m *Machine) claimsFile() string { return filepath.Join(m.dir, "gpus.json") }
 
 // editClaims lets edit see the claims, and stores them if it says that it changed them.
@@ -56,7 +58,7 @@ func (m *Machine) claim(ctx context.Context, a domain.Allocation) (mine []string
 		if mine = held[a.ID]; mine != nil {
 			return false
 		}
-		taken := slices.Concat(slices.Collect(maps.Values(held))...)
+		taken := held.taken()
 		for _, d := range gpus {
 			if len(mine) < need && gpu.Name(d.model) == a.Placement.GPU && !slices.Contains(taken, d.index) {
 				mine = append(mine, d.index)
@@ -77,4 +79,31 @@ func (m *Machine) unclaim(a domain.Allocation) error {
 		delete(held, a.ID)
 		return had
 	})
+}
+
+// Survey implements [infra.Surveyor].
+func (m *Machine) Survey(ctx context.Context, user domain.User, _ string) ([]domain.Capacity, error) {
+	if err := m.usable(user); err != nil {
+		return nil, err
+	}
+	gpus, err := m.devices(ctx, true)
+	if err != nil {
+		return nil, err
+	}
+	var taken []string
+	err = m.editClaims(func(held claims) bool {
+		taken = held.taken()
+		return false
+	})
+	node := domain.Capacity{Node: "localhost", State: "up", CPUs: m.cpus(), MemoryGB: m.memoryGB()}
+	for _, s := range tally(gpus) {
+		stock := domain.GPUStock{Name: s.name, Total: s.count}
+		for _, d := range gpus {
+			if gpu.Name(d.model) == s.name && !slices.Contains(taken, d.index) {
+				stock.Free++
+			}
+		}
+		node.GPUs = append(node.GPUs, stock)
+	}
+	return []domain.Capacity{node}, err
 }

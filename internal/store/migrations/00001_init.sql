@@ -35,6 +35,15 @@ CREATE TABLE sites (
     PRIMARY KEY (owner, workspace, kind, name)
 );
 
+-- The sites whose link is down until their user answers a prompt.
+CREATE TABLE logins_needed (
+    owner TEXT NOT NULL REFERENCES users (id),
+    kind  TEXT NOT NULL,
+    site  TEXT NOT NULL,
+    since BIGINT NOT NULL,
+    PRIMARY KEY (owner, kind, site)
+);
+
 CREATE TABLE uploads (
     owner      TEXT NOT NULL REFERENCES users (id),
     id         TEXT NOT NULL,

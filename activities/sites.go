@@ -1,0 +1,115 @@
+package activities
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/infra"
+	"github.com/aloft-run/aloft/internal/progress"
+	"github.com/aloft-run/aloft/internal/rest"
+	"github.com/aloft-run/aloft/internal/task"
+)
+
+// lastPairVersion is the last API version that we know to read a site's GPUs as a pair, without an error.
+const lastPairVersion = 26
+
+// login logs a user in to the site that a request names, with or without its kind.
+func (a *Activities) login(ctx context.Context, w *work) error {
+	var kinds []string
+	site := w.Params.Infra
+	if strings.Contains(site, "/") {
+		in, err := task.ParseInfra(site)
+		if err != nil {
+			return err
+		}
+		kinds, site = []string{in.Provider}, in.Region
+	}
+	providers, err := a.Fleet.Providers(kinds...)
+	if err != nil {
+		return err
+	}
+	for _, p := range providers {
+		if remote, ok := p.(infra.Remote); ok {
+			start := progress.Phase(ctx, "Logging in to %s", site)
+			if err := remote.Login(ctx, w.Owner, site); err != nil {
+				return err
+			}
+			progress.Done(ctx, start, "Logged in to %s", site)
+			return nil
+		}
+	}
+	return domain.Errorf(domain.ErrInvalid, "%s takes no login; `aloft login` lists the sites", w.Params.Infra)
+}
+
+// capacity lists the nodes of the infrastructure that a request names. If it
+// names none, one kind that fails does not hide the others.
+func (a *Activities) capacity(ctx context.Context, w *work) ([]rest.Node, error) {
+	in, err := task.ParseInfra(cmp.Or(w.Params.Infra, "*"))
+	if err != nil {
+		return nil, err
+	}
+	providers, err := a.Fleet.Providers(strings.Fields(in.Provider)...)
+	if err != nil {
+		return nil, err
+	}
+	nodes := []rest.Node{}
+	for _, p := range providers {
+		surveyor, ok := p.(infra.Surveyor)
+		if !ok {
+			continue
+		}
+		found, err := surveyor.Survey(ctx, w.Owner, in.Region)
+		if err != nil && in.Provider != "" {
+			return nil, err
+		} else if err != nil {
+			progress.Warn(ctx, "Skipping %s: %v", p.Traits().Kind, err)
+		}
+		for _, c := range found {
+			if in.Zone == "" || slices.Contains(c.Zones, in.Zone) {
+				nodes = append(nodes, nodeRow(p.Traits().Kind, c))
+			}
+		}
+	}
+	return nodes, nil
+}
+
+func nodeRow(kind string, c domain.Capacity) rest.Node {
+	row := rest.Node{
+		Infra: domain.Site{Kind: kind, Name: c.Site}.Infra(), Name: c.Node, Partitions: append([]string{}, c.Zones...),
+		State: c.State, CPUs: c.CPUs, MemoryGB: c.MemoryGB, GPUs: []rest.GPUs{},
+	}
+	for _, g := range c.GPUs {
+		row.GPUs = append(row.GPUs, rest.GPUs(g))
+	}
+	return row
+}
+
+func (a *Activities) slurmNodes(ctx context.Context, w *work) ([]rest.SlurmNode, error) {
+	nodes, err := a.capacity(ctx, w)
+	rows := []rest.SlurmNode{}
+	if len(nodes) == 0 {
+		return rows, err
+	}
+	for _, n := range rest.BySite(nodes)[0] {
+		row := rest.SlurmNode{Name: n.Name, Site: n.Site(), Partition: strings.Join(n.Partitions, ","), State: n.State, CPUs: n.CPUs, MemoryGB: n.MemoryGB}
+		if len(n.GPUs) > 0 {
+			row.GPUType, row.TotalGPUs, row.FreeGPUs = &n.GPUs[0].Name, n.GPUs[0].Total, n.GPUs[0].Free
+		}
+		rows = append(rows, row)
+	}
+	return rows, nil
+}
+
+func (a *Activities) slurmGPUs(ctx context.Context, w *work) ([]rest.SiteGPUs, error) {
+	nodes, err := a.capacity(ctx, w)
+	rows := []rest.SiteGPUs{}
+	for _, group := range rest.BySite(nodes) {
+		if sums := rest.SumGPUs(group, w.Params.GPU, w.Params.GPUCount); len(sums) > 0 {
+			rows = append(rows, rest.SiteGPUs{Site: group[0].Site(), GPUs: sums, WithError: w.Params.APIVersion > lastPairVersion})
+		}
+	}
+	return rows, err
+}

@@ -1,0 +1,114 @@
+package collect
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/aloft-run/aloft/internal/agentapi"
+	"github.com/aloft-run/aloft/internal/blobs"
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/logs"
+	"github.com/aloft-run/aloft/internal/seal"
+	"github.com/aloft-run/aloft/internal/store"
+)
+
+// records are those of an agent with one job. A journal offset counts events.
+type records struct {
+	events []agentapi.Event
+	log    []byte
+	broken bool // a read fails halfway
+}
+
+func (r *records) Poll(_ context.Context, c agentapi.Cursor, _ time.Duration) (agentapi.Changes, error) {
+	news := agentapi.Changes{Events: r.events[c.Journal:], Journal: int64(len(r.events)), LogSizes: map[int]int64{}}
+	for job := range c.Logs {
+		news.LogSizes[job] = int64(len(r.log))
+	}
+	return news, nil
+}
+
+func (r *records) ReadLog(_ context.Context, _ int, offset, length int64) (io.ReadCloser, error) {
+	if r.broken {
+		return io.NopCloser(io.MultiReader(bytes.NewReader(r.log[offset:][:length/2]), iotest.ErrReader(errors.New("cut")))), nil
+	}
+	return io.NopCloser(bytes.NewReader(r.log[offset:][:length])), nil
+}
+
+// However output is cut into segments, by collectors that race and fail, it reads back whole, from any offset or line.
+func TestLogsReadBackWhole(t *testing.T) {
+	dir, ctx := t.TempDir(), t.Context()
+	key, err := seal.LoadKey(filepath.Join(dir, "key"))
+	require.NoError(t, err)
+	db, err := store.Open(ctx, filepath.Join(dir, "db"), key)
+	require.NoError(t, err)
+	defer db.Close()
+	files, err := blobs.Open(filepath.Join(dir, "blobs"))
+	require.NoError(t, err)
+	user, err := db.SetLocalToken(ctx, "ada", "token")
+	require.NoError(t, err)
+	collector, reader := Collector{db, files}, logs.Reader{Store: db, Blobs: files}
+
+	rapid.Check(t, func(t *rapid.T) {
+		launch, err := db.AdmitOrder(ctx, store.Admission{Spec: new(store.Spec), Request: domain.Request{
+			ID: uuid.NewString(), Name: domain.RequestLaunch, Owner: user, Workspace: domain.DefaultWorkspace, ClusterName: uuid.NewString(),
+		}}, nil)
+		require.NoError(t, err)
+		a, err := db.Allocate(ctx, launch, domain.Placement{Nodes: 1})
+		require.NoError(t, err)
+		job, err := db.AddJob(ctx, launch, a.ID, "", "")
+		require.NoError(t, err)
+
+		from := &records{events: []agentapi.Event{{Kind: agentapi.EventJob, Job: job.ID, Status: domain.JobRunning}}}
+		for range rapid.IntRange(0, 5).Draw(t, "bursts") {
+			for range rapid.IntRange(1, 4).Draw(t, "pieces") {
+				from.log = fmt.Appendf(from.log, "%*s", rapid.SampledFrom([]int{0, 3, maxInline, 3 * maxInline}).Draw(t, "width"),
+					rapid.SampledFrom([]string{"\n", "x", "\n\n", "y\nz"}).Draw(t, "text"))
+			}
+			from.broken = rapid.Bool().Draw(t, "broken")
+			var twins sync.WaitGroup
+			for range 2 {
+				twins.Go(func() { _ = collector.Drain(ctx, a.ID, from) })
+			}
+			twins.Wait()
+		}
+		from.broken = false
+		from.events = append(from.events, agentapi.Event{Kind: agentapi.EventJob, Job: job.ID, Status: domain.JobSucceeded, LogSize: int64(len(from.log))})
+		require.NoError(t, collector.Drain(ctx, a.ID, from))
+		stored, err := db.Job(ctx, job.ClusterID, job.ID)
+		require.NoError(t, err)
+		require.True(t, stored.Settled())
+
+		read := func(offset int64) string {
+			var out bytes.Buffer
+			_, err := reader.Copy(ctx, &out, job.Log(), offset)
+			require.NoError(t, err)
+			return out.String()
+		}
+		offset := rapid.Int64Range(0, int64(len(from.log))).Draw(t, "offset")
+		require.True(t, read(offset) == string(from.log[offset:]))
+
+		lines, tail := slices.Collect(bytes.Lines(from.log)), rapid.IntRange(1, 12).Draw(t, "tail")
+		offset, err = reader.Tail(ctx, job.Log(), tail)
+		require.NoError(t, err)
+		require.True(t, read(offset) == string(bytes.Join(lines[max(0, len(lines)-tail):], nil)))
+
+		segments, err := db.SegmentsFrom(ctx, job.Log(), 0, 100)
+		require.NoError(t, err)
+		kept, err := files.List(ctx, "logs/"+string(job.Log()))
+		require.NoError(t, err)
+		require.Len(t, kept, len(slices.DeleteFunc(segments, func(s domain.Segment) bool { return s.Blob == "" })), "a loser left its blob")
+	})
+}
