@@ -39,6 +39,9 @@ $(AGENTS): bin/aloft-agent-linux-%:
 hello: build
 	bin/aloft launch -y -c hello --infra local --down examples/hello.yaml
 
+# Property tests are seeded; `make test RAPID_SEED=0` draws a new seed.
+export RAPID_SEED ?= 1
+
 test test-sites bench: export ALOFT_TEST_BIN := $(CURDIR)/bin
 
 # The tests under test/ run other programs, whose changes Go's test cache cannot see.

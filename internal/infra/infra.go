@@ -90,6 +90,12 @@ type Remote interface {
 	Login(ctx context.Context, user domain.User, site string) error
 }
 
+// Gate is a [Site] of a [Remote].
+type Gate interface {
+	// Enter makes sure that its user is logged in. That costs nothing if they are.
+	Enter(ctx context.Context) error
+}
+
 // Surveyor is a [Provider] that can say what its nodes have, and what of that is free.
 type Surveyor interface {
 	// Survey asks the named site or, given "", each of the user's sites.

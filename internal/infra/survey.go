@@ -62,14 +62,11 @@ func ByLogin(allocations []domain.Allocation) map[Login][]domain.Allocation {
 // Login makes sure that a user is logged in to a site, if it is one that takes a login.
 // It is bounded only by the context, since someone may have to find their phone.
 func (f *Fleet) Login(ctx context.Context, l Login) error {
-	providers, err := f.Providers(l.Kind)
-	if err != nil {
-		return err
+	site, err := f.Site(l.Owner, domain.Placement{Kind: l.Kind, Site: l.Site})
+	if gate, ok := site.(Gate); ok {
+		return gate.Enter(ctx)
 	}
-	if remote, ok := providers[0].(Remote); ok {
-		return remote.Login(ctx, domain.User{ID: l.Owner}, l.Site)
-	}
-	return nil
+	return err
 }
 
 // Observe asks a site about one or more allocations of one login, and records where it differs from them.

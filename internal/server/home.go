@@ -10,7 +10,6 @@ import (
 	"net"
 	"os"
 	"os/user"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -128,18 +127,6 @@ func localAdmin(ctx context.Context, home config.Home, db *store.Store) (domain.
 		name = account.Username
 	}
 	return db.SetLocalToken(ctx, name, token)
-}
-
-// besideUs returns the path of a program that ships with the server.
-func besideUs(name string) string {
-	self, err := os.Executable()
-	if err != nil {
-		return name
-	}
-	if resolved, err := filepath.EvalSymlinks(self); err == nil {
-		self = resolved
-	}
-	return filepath.Join(filepath.Dir(self), name)
 }
 
 func newLogger(levelName string) (*zap.Logger, error) {

@@ -19,8 +19,6 @@ import (
 	"github.com/aloft-run/aloft/internal/collect"
 	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/domain"
-	"github.com/aloft-run/aloft/internal/infra"
-	"github.com/aloft-run/aloft/internal/infra/local"
 	"github.com/aloft-run/aloft/internal/logs"
 	"github.com/aloft-run/aloft/internal/prompt"
 	"github.com/aloft-run/aloft/internal/seal"
@@ -87,9 +85,11 @@ func run(ctx context.Context, home config.Home) error {
 	if err != nil {
 		return err
 	}
+	fleet, disband := newFleet(ctx, home, settings, db, log)
+	defer disband()
 	steps := &activities.Activities{
 		Home: home, Store: db, Log: log, Prompts: new(prompt.Desk),
-		Fleet:     infra.NewFleet(db.ClusterSeed, local.New(home.Path("clusters"), besideUs("aloft-agent"), settings.Local)),
+		Fleet:     fleet,
 		Uploads:   uploads.New(files, db, uploads.Limits{MaxBytes: int64(settings.APIServer.MaxUploadGB * (1 << 30))}),
 		Collector: collect.Collector{Store: db, Blobs: files},
 	}

@@ -1,0 +1,48 @@
+package server
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"go.uber.org/zap"
+
+	"github.com/aloft-run/aloft/internal/config"
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/infra"
+	"github.com/aloft-run/aloft/internal/infra/local"
+	"github.com/aloft-run/aloft/internal/store"
+)
+
+const agentName = "aloft-agent"
+
+// newFleet returns every kind of infrastructure, in the order in which a task that names none tries them.
+func newFleet(ctx context.Context, home config.Home, settings config.Settings, db *store.Store, log *zap.Logger) (fleet *infra.Fleet, disband func()) {
+	fleet = infra.NewFleet(db.ClusterSeed, local.New(home.Path("clusters"), besideUs(agentName), settings.Local))
+	return fleet, func() {}
+}
+
+// linuxAgent returns the path of the agent for another machine.
+func linuxAgent(arch string) (string, error) {
+	path := besideUs(agentName + "-linux-" + arch)
+	if runtime.GOOS == "linux" && runtime.GOARCH == arch {
+		path = besideUs(agentName)
+	}
+	if _, err := os.Stat(path); err != nil {
+		return "", domain.Errorf(domain.ErrNotSupported, "the site needs %s, which is missing; build it with `make agents`, and keep it beside aloftd", path)
+	}
+	return path, nil
+}
+
+// besideUs returns the path of a program that ships with the server.
+func besideUs(name string) string {
+	self, err := os.Executable()
+	if err != nil {
+		return name
+	}
+	if resolved, err := filepath.EvalSymlinks(self); err == nil {
+		self = resolved
+	}
+	return filepath.Join(filepath.Dir(self), name)
+}
