@@ -42,6 +42,8 @@ type Keeper struct {
 	failure    error
 	notBefore  time.Time
 	stamp      string // of the user's files at the last login
+	// unanswered is when the site last asked a question and found nobody. Zero if the files have changed since.
+	unanswered time.Time
 }
 
 // attempt is one login, and then the life of its link.
@@ -141,7 +143,7 @@ func (k *Keeper) join(ctx context.Context, attended bool) (a *attempt, own bool,
 	}
 	pause := time.Until(k.notBefore)
 	if stamp := filesStamp(k.options); stamp != k.stamp {
-		k.stamp, k.failures, pause = stamp, 0, 0
+		k.stamp, k.failures, k.unanswered, pause = stamp, 0, time.Time{}, 0
 	}
 	switch {
 	case attended && domain.KindOf(k.failure) != "":
@@ -153,19 +155,22 @@ func (k *Keeper) join(ctx context.Context, attended bool) (a *attempt, own bool,
 	}
 	a = &attempt{asking: make(chan struct{}), done: make(chan struct{}), over: make(chan struct{})}
 	k.current = a
-	k.running.Go(func() { k.live(ctx, a, pause) })
+	// A script's terminal never opens, and each of its requests would be a failed login. Not
+	// for ever, though: a key added to ssh-agent, or a new ControlMaster, may have ended the questions.
+	terminalFirst := k.needsLogin && time.Since(k.unanswered) < firstRefusedPause
+	k.running.Go(func() { k.live(ctx, a, pause, terminalFirst) })
 	return a, true, nil
 }
 
 // live logs in, and stays until the link has ended. Others may share the login,
 // so the end of the caller's context ends only the questions to that caller.
-func (k *Keeper) live(caller context.Context, a *attempt, pause time.Duration) {
+func (k *Keeper) live(caller context.Context, a *attempt, pause time.Duration, terminalFirst bool) {
 	select {
 	case <-time.After(pause):
 	case <-k.life.Done():
 	}
 	l := newLogin(k.life, caller, k.options, sync.OnceFunc(func() { close(a.asking) }))
-	a.client, a.err = l.connect()
+	a.client, a.err = l.connect(terminalFirst)
 	asked := isClosed(a.asking)
 	if a.err != nil {
 		if k.life.Err() != nil {
@@ -200,6 +205,9 @@ func (k *Keeper) retire(a *attempt, asked bool, failure error, reached bool) {
 	k.mu.Lock()
 	changed := asked && !k.needsLogin
 	k.needsLogin = k.needsLogin || asked
+	if asked && domain.KindOf(failure) == domain.ErrNeedsLogin {
+		k.unanswered = time.Now()
+	}
 	k.failure, k.notBefore = failure, time.Time{}
 	switch {
 	case failure == nil:

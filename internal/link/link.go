@@ -37,9 +37,9 @@ type (
 )
 
 // WithTerminal returns a context in which a login may ask the user questions.
-// open is called at the first question, at most once for a login, and returns the
-// user's terminal in raw mode. It is closed when the login is over, which must
-// interrupt a Read.
+// open returns the user's terminal in raw mode. It is called at most once for a
+// login: at the first question or, if the site's last question found nobody, before
+// dialling. The terminal is closed when the login is over, which must interrupt a Read.
 func WithTerminal(ctx context.Context, open func(context.Context) (io.ReadWriteCloser, error)) context.Context {
 	return context.WithValue(ctx, terminalKey{}, open)
 }

@@ -56,14 +56,20 @@ func newLogin(life, caller context.Context, options Options, asking func()) *log
 	l.ctx, l.abort = context.WithCancelCause(context.WithoutCancel(caller))
 	stop := context.AfterFunc(life, func() { l.abort(ErrClosed) })
 	context.AfterFunc(l.ctx, func() { stop() })
-	l.terminal = newTerminal(l, caller, asking)
+	l.terminal = newTerminal(caller, l, asking)
 	if life.Err() != nil {
 		l.abort(ErrClosed)
 	}
 	return l
 }
 
-func (l *login) connect() (*relay.Client, error) {
+// connect logs in. With terminalFirst it leaves the site alone unless somebody is there to answer.
+func (l *login) connect(terminalFirst bool) (*relay.Client, error) {
+	if terminalFirst && !l.terminal.summon() {
+		err := needsLogin(l.options.Site)
+		l.abort(err)
+		return nil, err
+	}
 	client, err := l.startRelay()
 	l.unwatch()
 	l.terminal.close()

@@ -63,9 +63,9 @@ func TestQuestions(t *testing.T) {
 		requireKind(t, err, domain.ErrNeedsLogin, "run `aloft login site`")
 	}
 	require.True(t, <-changes)
-	require.EqualValues(t, 1, h.dials.Load())
 	_, err := k.Get(link.WithTerminal(h.ctx, func(context.Context) (io.ReadWriteCloser, error) { return nil, errors.New("no client") }))
 	requireKind(t, err, domain.ErrNeedsLogin, "run `aloft login site`")
+	require.EqualValues(t, 1, h.dials.Load())
 	_, err = k.Get((&linktest.User{Keys: []string{"phone\r", "123\x03"}}).Attend(h.ctx))
 	requireKind(t, err, domain.ErrCancelled, "cancelled")
 	require.Zero(t, h.answers.Load())

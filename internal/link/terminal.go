@@ -38,7 +38,7 @@ type terminal struct {
 	held   string // text to show if it comes to a question
 }
 
-func newTerminal(l *login, caller context.Context, asking func()) *terminal {
+func newTerminal(caller context.Context, l *login, asking func()) *terminal {
 	t := &terminal{login: l, asking: asking}
 	t.ctx, t.cancel = context.WithCancelCause(caller)
 	context.AfterFunc(l.ctx, func() { t.cancel(nil) })
@@ -53,6 +53,7 @@ func (t *terminal) close() {
 	if t.shut != nil {
 		t.shut()
 	}
+	t.editor = lineEditor{} // its buffer holds what was typed
 }
 
 // tell shows lines of text, now or before the first question.
@@ -107,19 +108,34 @@ func (t *terminal) ask(prompt string, echo bool) (string, error) {
 	}
 }
 
-func (t *terminal) exchange(prompt string, echo bool) (string, error) {
+// summon opens the terminal ahead of any question, and reports whether somebody is there.
+func (t *terminal) summon() bool {
+	defer time.AfterFunc(answerTimeout, func() { t.cancel(nil) }).Stop()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.open()
+}
+
+func (t *terminal) open() bool {
 	open := terminalOf(t.ctx)
 	if open == nil || t.ctx.Err() != nil {
-		return "", io.EOF
+		return false
 	}
 	if t.device == nil {
 		device, err := open(t.ctx)
 		if err != nil {
-			return "", io.EOF
+			return false
 		}
 		t.device, t.shut = device, sync.OnceFunc(func() { device.Close() })
 		t.editor = lineEditor{in: bufio.NewReader(device), out: device}
 		context.AfterFunc(t.ctx, t.shut)
+	}
+	return true
+}
+
+func (t *terminal) exchange(prompt string, echo bool) (string, error) {
+	if !t.open() {
+		return "", io.EOF
 	}
 	text := t.held + printable(prompt)
 	t.held = ""
