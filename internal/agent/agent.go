@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"sync"
 	"syscall"
 
 	"github.com/aloft-run/aloft/internal/agent/head"
@@ -18,17 +19,19 @@ import (
 	"github.com/aloft-run/aloft/internal/agent/journal"
 	"github.com/aloft-run/aloft/internal/agent/proc"
 	"github.com/aloft-run/aloft/internal/agent/ranks"
+	"github.com/aloft-run/aloft/internal/agent/sessions"
 	"github.com/aloft-run/aloft/internal/agent/sshd"
 	"github.com/aloft-run/aloft/internal/agent/statedir"
 	"github.com/aloft-run/aloft/internal/agentapi"
 )
 
 type agent struct {
-	config  agentapi.Config
-	home    home.Home
-	journal *journal.Journal
-	ranks   *ranks.Runner
-	head    *head.Head // nil on a worker
+	config   agentapi.Config
+	home     home.Home
+	journal  *journal.Journal
+	ranks    *ranks.Runner
+	sessions *sessions.Host
+	head     *head.Head // nil on a worker
 
 	// shutdown begins the agent's end, and ending is closed when only this node is left to clear.
 	shutdown func(reason string)
@@ -76,7 +79,10 @@ func Serve(ctx context.Context, config agentapi.Config) error {
 
 	a.live(ctx, terminations)
 
-	a.ranks.Close()
+	var ends sync.WaitGroup
+	ends.Go(a.ranks.Close)
+	ends.Go(a.sessions.Close)
+	ends.Wait()
 	err = a.journal.Close()
 	markEnded()
 	server.Drain()
@@ -110,8 +116,9 @@ func newAgent(ended context.Context, config agentapi.Config) (*agent, error) {
 		return nil, err
 	}
 	a.ranks = ranks.New(a.home, launcher)
+	a.sessions = sessions.New(a.home, launcher)
 	if config.Rank == 0 {
-		a.head = head.New(config, a.journal, a.ranks)
+		a.head = head.New(config, a.journal, a.ranks, a.sessions)
 		a.shutdown, a.ending = a.head.Shutdown, a.head.Done()
 		return a, nil
 	}
@@ -136,7 +143,7 @@ func (a *agent) listen(keys agentapi.Keys) (*sshd.Server, error) {
 		return nil, err
 	}
 	slog.Info("listening", "addr", contact.Addr, "cluster", a.config.ClusterName, "rank", a.config.Rank)
-	return sshd.Serve(listener, keys, a.routes())
+	return sshd.Serve(listener, keys, a.routes(), a.sessions.Serve)
 }
 
 // live journals SIGTERM until the agent is to end.

@@ -31,6 +31,7 @@ func (a *agent) routes() http.Handler {
 		wire.PathRankStart: wire.Handle(a.ranks.StartRank),
 		wire.PathRankPull:  a.pullRank,
 		wire.PathRankStop:  action(a.ranks.StopRank),
+		wire.PathVisits:    wire.Handle(a.sessions.WatchVisits),
 	} {
 		mux.Handle("POST "+path, handler)
 	}

@@ -54,7 +54,7 @@ func Connect(ctx context.Context, conn net.Conn, seed []byte) (*Client, error) {
 		},
 	}}
 	go func() {
-		watched.KeepAlive(session)
+		watched.KeepAlive(session, wire.Patience)
 		close(c.done)
 	}()
 	return c, nil

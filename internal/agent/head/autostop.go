@@ -3,6 +3,7 @@ package head
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/aloft-run/aloft/internal/agentapi"
@@ -18,6 +19,9 @@ type idleClock struct {
 	since   time.Time // of the last activity
 	holds   int       // activities in progress, other than jobs
 	timer   *time.Timer
+
+	visited   []bool    // by rank: whether a user is connected to that node
+	lastVisit time.Time // when a user last came or left
 }
 
 func (c *idleClock) restart() { c.since = time.Now() }
@@ -53,8 +57,17 @@ func (h *Head) watchIdle() {
 	if !c.setting.Enabled || c.holds > 0 || len(h.active) > 0 && c.setting.WaitFor != domain.WaitForNone {
 		return
 	}
+	since := c.since
+	if c.setting.WaitFor == "" || c.setting.WaitFor == domain.WaitForJobsAndSSH {
+		if slices.Contains(c.visited, true) {
+			return
+		}
+		if c.lastVisit.After(since) {
+			since = c.lastVisit
+		}
+	}
 	limit := time.Duration(min(c.setting.IdleMinutes, maxIdleMinutes)) * time.Minute
-	if left := limit - time.Since(c.since); left > 0 {
+	if left := limit - time.Since(since); left > 0 {
 		c.timer = time.AfterFunc(left, func() {
 			h.mu.Lock()
 			defer h.mu.Unlock()

@@ -20,23 +20,33 @@ func (h *Head) rankSpec(j agentapi.Job, stage agentapi.Stage, slots []sched.Slot
 	maps.Copy(env, j.Envs)
 	maps.Copy(env, j.Secrets)
 
-	ips := make([]string, len(slots))
-	for i, slot := range slots {
-		ips[i] = h.nodes[slot.Node].IP
-	}
 	script, family := j.Setup, "SKYPILOT_SETUP_"
 	if stage == agentapi.StageRun {
 		script, family = j.Run, "SKYPILOT_"
 		env["SKYPILOT_INTERNAL_JOB_ID"] = strconv.Itoa(j.ID)
 	}
-	env[family+"NODE_RANK"] = strconv.Itoa(rank)
-	env[family+"NODE_IPS"] = strings.Join(ips, "\n")
-	env[family+"NUM_GPUS_PER_NODE"] = strconv.Itoa(int(math.Ceil(j.GPUs)))
-	env["SKYPILOT_NUM_NODES"] = strconv.Itoa(len(slots))
-	env["SKYPILOT_CLUSTER_INFO"] = clusterInfo(h.config)
+	maps.Copy(env, h.placeVariables(family, slots, rank, int(math.Ceil(j.GPUs))))
 	env["SKYPILOT_TASK_ID"] = j.TaskID
 	env["SKYPILOT_USER"] = j.User
+	return agentapi.RankSpec{
+		ID:     agentapi.RankID{Job: j.ID, Stage: stage},
+		Script: script, Env: env, Secrets: slices.Collect(maps.Values(j.Secrets)),
+	}
+}
 
+// placeVariables tells a process in slots[rank] where it runs. Some of the names start with family.
+func (h *Head) placeVariables(family string, slots []sched.Slot, rank, gpus int) map[string]string {
+	ips := make([]string, len(slots))
+	for i, slot := range slots {
+		ips[i] = h.nodes[slot.Node].IP
+	}
+	env := map[string]string{
+		family + "NODE_RANK":         strconv.Itoa(rank),
+		family + "NODE_IPS":          strings.Join(ips, "\n"),
+		family + "NUM_GPUS_PER_NODE": strconv.Itoa(gpus),
+		"SKYPILOT_NUM_NODES":         strconv.Itoa(len(slots)),
+		"SKYPILOT_CLUSTER_INFO":      clusterInfo(h.config),
+	}
 	// AMD's HIP obeys this variable too. ROCR_VISIBLE_DEVICES is left alone: it
 	// renumbers the devices first, so setting both would pick the wrong ones.
 	if devices := h.nodes[slots[rank].Node].GPUs; len(devices) > 0 {
@@ -46,10 +56,7 @@ func (h *Head) rankSpec(j agentapi.Job, stage agentapi.Stage, slots []sched.Slot
 		}
 		env["CUDA_VISIBLE_DEVICES"] = strings.Join(visible, ",")
 	}
-	return agentapi.RankSpec{
-		ID:     agentapi.RankID{Job: j.ID, Stage: stage},
-		Script: script, Env: env, Secrets: slices.Collect(maps.Values(j.Secrets)),
-	}
+	return env
 }
 
 func clusterInfo(c agentapi.Config) string {

@@ -30,6 +30,7 @@ type Head struct {
 	config  agentapi.Config
 	journal *journal.Journal
 	local   Runner
+	lobby   Lobby // this node's
 
 	// life ends when the head is done, and with it every attempt to reach a peer.
 	life context.Context
@@ -49,8 +50,8 @@ type Head struct {
 }
 
 // New returns the head of a cluster whose first node is local.
-func New(config agentapi.Config, j *journal.Journal, local Runner) *Head {
-	h := &Head{config: config, journal: j, local: local, seen: map[int]bool{}, active: map[int]*job{}}
+func New(config agentapi.Config, j *journal.Journal, local Runner, lobby Lobby) *Head {
+	h := &Head{config: config, journal: j, local: local, lobby: lobby, seen: map[int]bool{}, active: map[int]*job{}}
 	h.life, h.end = context.WithCancel(context.Background())
 	return h
 }
@@ -78,6 +79,11 @@ func (h *Head) Join(nodes []agentapi.Node) error {
 		}
 	}
 	h.nodes, h.queue = nodes, sched.New(capacities)
+	h.idle.visited = make([]bool, len(nodes))
+	go h.watchVisits(0, h.lobby)
+	for i, p := range h.peers {
+		go h.watchVisits(i+1, newPeer(p.addr, p.seed)) // a connection of its own, which no rank's output delays
+	}
 	for _, j := range h.early {
 		if h.active[j.ID] == nil {
 			continue

@@ -37,7 +37,33 @@ func newHead(t *testing.T) *Head {
 	j, err := journal.Create(dir)
 	require.NoError(t, err)
 	t.Cleanup(func() { j.Close() })
-	return New(agentapi.Config{StateDir: dir}, j, slowNode{make(chan struct{})})
+	h := New(agentapi.Config{StateDir: dir}, j, slowNode{make(chan struct{})}, make(lobby))
+	t.Cleanup(func() { h.Shutdown("the test is over") })
+	return h
+}
+
+// lobby reports the visits that a test sends it.
+type lobby chan agentapi.Visits
+
+func (l lobby) WatchVisits(ctx context.Context, _ agentapi.VisitWatch) (agentapi.Visits, error) {
+	select {
+	case visits := <-l:
+		return visits, nil
+	case <-ctx.Done():
+		return agentapi.Visits{}, ctx.Err()
+	}
+}
+
+// visitFor has a user connected for a while, unless the cluster ends first.
+func visitFor(d time.Duration) func(*testing.T, *Head) {
+	return func(_ *testing.T, h *Head) {
+		h.lobby.(lobby) <- agentapi.Visits{Open: 1}
+		select {
+		case <-time.After(d):
+			h.lobby.(lobby) <- agentapi.Visits{Ended: 1}
+		case <-h.Done():
+		}
+	}
 }
 
 func events(t *testing.T, h *Head) []agentapi.Event {
@@ -67,6 +93,9 @@ func TestAutostop(t *testing.T) {
 			time.Sleep(time.Hour)
 			require.NoError(t, h.Submit(agentapi.Submission{Autostop: after(1, "")}))
 		}, 73, domain.JobSucceeded},
+		"an SSH session":        {after(5, ""), visitFor(time.Hour), 77, domain.JobSucceeded},
+		"SSH is not waited for": {after(5, domain.WaitForJobs), visitFor(time.Hour), 15, domain.JobSucceeded},
+		"SSH restarts no clock": {after(5, domain.WaitForJobs), visitFor(time.Minute), 15, domain.JobSucceeded},
 		"a long sync": {after(5, ""), func(t *testing.T, h *Head) {
 			release, err := h.Hold()
 			require.NoError(t, err)

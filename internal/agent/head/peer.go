@@ -16,7 +16,7 @@ const (
 	shutdownRetry = 2 * time.Second
 )
 
-// peer is a [Runner] on another node. It dials when it has no living connection.
+// peer is a [Runner] and a [Lobby] on another node. It dials when it has no living connection.
 type peer struct {
 	addr string
 	seed []byte
@@ -74,6 +74,14 @@ func (p *peer) StopRank(ctx context.Context, id agentapi.RankID) error {
 		return err
 	}
 	return c.StopRank(ctx, id)
+}
+
+func (p *peer) WatchVisits(ctx context.Context, watch agentapi.VisitWatch) (agentapi.Visits, error) {
+	c, err := p.connect(ctx)
+	if err != nil {
+		return agentapi.Visits{}, err
+	}
+	return c.WatchVisits(ctx, watch)
 }
 
 // shutdown ends the peer's agent, or gives up after a bounded time.

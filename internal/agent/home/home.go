@@ -4,11 +4,13 @@
 package home
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -42,6 +44,14 @@ type Home struct {
 
 // Workdir is where scripts start.
 func (h Home) Workdir() string { return filepath.Join(h.Dir, workdirName) }
+
+// Environ is this process's environment, moved to the cluster's home, for a program that starts in dir.
+func (h Home) Environ(dir string) []string {
+	// Cmd.Environ drops the earlier of two settings, and sets PWD for Dir.
+	cmd := exec.Cmd{Dir: dir}
+	cmd.Env = append(cmd.Environ(), "HOME="+h.Dir, "ALOFT_LOGIN_HOME="+cmp.Or(h.Login, h.Dir))
+	return cmd.Environ()
+}
 
 // Quote makes s one word of a shell command.
 func Quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }

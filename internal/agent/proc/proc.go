@@ -5,7 +5,8 @@
 //
 //	agent → shim   the Command
 //	shim → agent   started{PID}, or started{Error}
-//	shim → agent   the exit code
+//	agent → shim   any number of signals for the command, a byte each
+//	shim → agent   the Exit
 //
 // When the agent's side closes, by [Process.Stop] or because the agent has died,
 // the shim ends the whole tree and exits.
@@ -29,23 +30,28 @@ const ShimArg = "shim"
 const (
 	// exitSignal plus a signal's number is how a shell reports death by that signal.
 	exitSignal = 128
-	exitKilled = exitSignal + int(syscall.SIGKILL)
 
 	readBytes = 64 << 10
 	// maxPipeBytes is the most that a pipe can hold on a stock kernel.
 	maxPipeBytes = 1 << 20
 )
 
-// Command is a program to run with its standard input at /dev/null.
+// Command is a program to run.
 type Command struct {
 	Path string
 	Args []string // with the program's name
 	Env  []string
 	Dir  string
-	// Input is what the program can read from descriptor 3.
+	// Input is what the program can read from descriptor 3, which is closed if this is empty.
 	Input string
 	// Linger keeps what the program leaves behind, if it succeeds, until [Process.Stop].
 	Linger bool
+}
+
+// order is a command and the way to start it.
+type order struct {
+	Command
+	Attached, Terminal bool // see [Launcher.Attach]
 }
 
 type started struct {
@@ -63,40 +69,77 @@ func NewLauncher(dir string) (*Launcher, error) {
 	return &Launcher{self: self}, err
 }
 
+// Exit is how a command ended.
+type Exit struct {
+	Code   int            // as a shell reports it
+	Signal syscall.Signal // what killed it, or 0
+	Core   bool
+}
+
+var killed = Exit{Code: exitSignal + int(syscall.SIGKILL), Signal: syscall.SIGKILL}
+
 // Process is a started command and its descendants.
 type Process struct {
 	PID     int
 	control *net.UnixConn
-	code    int // set before the output is closed
-	ended   chan struct{}
+	exit    Exit // set before exited is closed
+	exited  chan struct{}
+	ended   chan struct{} // and its output has been copied
 	gone    chan struct{}
 }
 
-// Start starts c, and copies its standard output and error, which are one pipe,
-// to output until it has ended. Writes to output may block, but must not fail.
+// Start starts c with its standard input at /dev/null, and copies its standard
+// output and error, which are one pipe, to output until it has ended. Writes to
+// output may block, but must not fail.
 func (l *Launcher) Start(c Command, output io.Writer) (*Process, error) {
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return nil, err
+	}
+	defer null.Close()
+	r, w, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer w.Close()
+	p, err := l.launch(order{Command: c}, [3]*os.File{null, w, w})
+	if err != nil {
+		r.Close()
+		return nil, err
+	}
+	p.ended = make(chan struct{})
+	go func() {
+		defer r.Close()
+		p.Copy(output, r)
+		close(p.ended)
+		_, _ = io.Copy(io.Discard, r) // what lingers must neither block nor get SIGPIPE
+	}()
+	return p, nil
+}
+
+// Attach starts c on the given standard streams, which the caller still has to
+// close, in a session of its own. With terminal set, they are its controlling
+// terminal. Whatever it leaves behind lives until [Process.Stop].
+func (l *Launcher) Attach(c Command, streams [3]*os.File, terminal bool) (*Process, error) {
+	return l.launch(order{Command: c, Attached: true, Terminal: terminal}, streams)
+}
+
+func (l *Launcher) launch(o order, streams [3]*os.File) (*Process, error) {
 	control, theirs, err := socketPair()
 	if err != nil {
 		return nil, err
 	}
-	r, w, err := os.Pipe()
-	if err != nil {
-		control.Close()
-		theirs.Close()
-		return nil, err
-	}
 	shim := &exec.Cmd{
 		Path: l.self, Args: []string{"aloft-agent", ShimArg}, Dir: "/", Stderr: os.Stderr,
-		ExtraFiles:  []*os.File{theirs, w},
+		ExtraFiles:  append([]*os.File{theirs}, streams[:]...),
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	err = shim.Start()
 	theirs.Close()
-	w.Close()
 	reports := gob.NewDecoder(control)
 	var first started
 	if err == nil {
-		err = gob.NewEncoder(control).Encode(c)
+		err = gob.NewEncoder(control).Encode(o)
 	}
 	if err == nil {
 		err = reports.Decode(&first)
@@ -106,37 +149,35 @@ func (l *Launcher) Start(c Command, output io.Writer) (*Process, error) {
 	}
 	if err != nil {
 		control.Close()
-		r.Close()
 		_ = shim.Wait()
-		return nil, fmt.Errorf("start %s in %s: %w", c.Path, c.Dir, err)
+		return nil, fmt.Errorf("start %s in %s: %w", o.Path, o.Dir, err)
 	}
 
-	p := &Process{PID: first.PID, control: control, ended: make(chan struct{}), gone: make(chan struct{})}
-	exited := make(chan struct{})
+	p := &Process{PID: first.PID, control: control, exited: make(chan struct{}), gone: make(chan struct{})}
+	p.ended = p.exited
 	go func() {
-		if err := reports.Decode(&p.code); err != nil {
+		if err := reports.Decode(&p.exit); err != nil {
 			// Someone killed the shim. The process group is what can still be found.
 			_ = syscall.Kill(-p.PID, syscall.SIGKILL)
-			p.code = exitKilled
+			p.exit = killed
 		}
-		_ = r.SetReadDeadline(time.Now())
-		close(exited)
+		close(p.exited)
 		_ = shim.Wait()
 		control.Close()
 		close(p.gone)
 	}()
-	go func() {
-		defer r.Close()
-		copyOutput(output, r, exited)
-		close(p.ended)
-		_, _ = io.Copy(io.Discard, r) // what lingers must neither block nor get SIGPIPE
-	}()
 	return p, nil
 }
 
-// copyOutput copies until the command has exited, and then what is still in the
-// pipe. It does not wait for the pipe's end, which a lingering process puts off.
-func copyOutput(dst io.Writer, pipe *os.File, exited <-chan struct{}) {
+// Copy copies from a pipe or a terminal that does not block, until the command has exited,
+// and then what is still in it. It does not wait for its end, which a lingering process puts off.
+func (p *Process) Copy(dst io.Writer, pipe *os.File) {
+	interrupted := make(chan struct{})
+	go func() {
+		<-p.exited
+		_ = pipe.SetReadDeadline(time.Now())
+		close(interrupted)
+	}()
 	buf := make([]byte, readBytes)
 	for {
 		n, err := pipe.Read(buf)
@@ -145,7 +186,7 @@ func copyOutput(dst io.Writer, pipe *os.File, exited <-chan struct{}) {
 		}
 		_, _ = dst.Write(buf[:n])
 	}
-	<-exited
+	<-interrupted
 	_ = pipe.SetReadDeadline(time.Time{})
 	raw, err := pipe.SyscallConn()
 	if err != nil {
@@ -186,12 +227,15 @@ func socketPair() (*net.UnixConn, *os.File, error) {
 	return conn.(*net.UnixConn), theirs, nil
 }
 
-// Wait returns the exit code once the command has exited, its output has been
-// copied, and what may not linger is gone. A stopped command has 137.
-func (p *Process) Wait() int {
+// Wait returns once the command has exited, the output of one from [Launcher.Start]
+// has been copied, and what may not linger is gone. A stopped command has the code 137.
+func (p *Process) Wait() Exit {
 	<-p.ended
-	return p.code
+	return p.exit
 }
+
+// Signal sends sig to the command's process group, unless the command has exited.
+func (p *Process) Signal(sig syscall.Signal) { _, _ = p.control.Write([]byte{byte(sig)}) }
 
 // Stop begins to end the tree: SIGTERM, then SIGKILL after [Grace].
 func (p *Process) Stop() { _ = p.control.CloseWrite() }

@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"bufio"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -26,21 +27,23 @@ const (
 	slowPause  = time.Second
 
 	controlFD = 3
-	outputFD  = 4
+	streamsFD = 4 // and the next two: the command's standard streams
 )
 
 // Shim is the main function of the process that [Launcher.Start] puts above a command.
 func Shim() error {
 	// Caught, not ignored: a child inherits an ignored signal, but not a handler.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGPIPE)
-	t := &tree{changed: make(chan os.Signal, 1)}
+	t := &tree{changed: make(chan os.Signal, 1), signals: make(chan syscall.Signal)}
 	signal.Notify(t.changed, syscall.SIGCHLD)
 
-	syscall.CloseOnExec(controlFD)
-	syscall.CloseOnExec(outputFD)
+	for fd := controlFD; fd < streamsFD+3; fd++ {
+		syscall.CloseOnExec(fd)
+	}
 	control := os.NewFile(controlFD, "agent")
-	var c Command
-	if err := gob.NewDecoder(control).Decode(&c); err != nil {
+	orders := bufio.NewReader(control)
+	var c order
+	if err := gob.NewDecoder(orders).Decode(&c); err != nil {
 		return fmt.Errorf("read the command from the agent, which alone starts a shim: %w", err)
 	}
 	// Reports fail only if the agent has died, and then stopped says so.
@@ -51,23 +54,29 @@ func Shim() error {
 	_ = reports.Encode(started{PID: t.leader})
 	stopped := make(chan struct{})
 	go func() {
-		_, _ = io.Copy(io.Discard, control)
-		close(stopped)
+		defer close(stopped)
+		for sig, err := orders.ReadByte(); err == nil; sig, err = orders.ReadByte() {
+			t.signals <- syscall.Signal(sig)
+		}
 	}()
 
-	code := exitKilled
+	exit := killed
 	if t.await(func() bool { return t.exited }, nil, stopped) {
-		code = t.code
-		t.await(t.empty, time.After(settle), stopped)
+		if exit = t.exit; !c.Attached {
+			t.await(t.empty, time.After(settle), stopped)
+		}
 	}
-	if c.Linger && code == 0 {
-		_ = reports.Encode(code)
+	if t.exited && (c.Attached || c.Linger && exit.Code == 0) {
+		_ = reports.Encode(exit)
 		t.await(t.empty, nil, stopped)
 		t.end()
 		return nil
 	}
+	if c.Attached {
+		t.signal(syscall.SIGHUP) // an interactive shell ignores SIGTERM
+	}
 	t.end()
-	_ = reports.Encode(code)
+	_ = reports.Encode(exit)
 	return nil
 }
 
@@ -76,36 +85,44 @@ func Shim() error {
 type tree struct {
 	leader    int // the command, which leads a process group
 	exited    bool
-	code      int
+	exit      Exit
 	childless bool
 	changed   chan os.Signal
+	signals   chan syscall.Signal // for the command, from the agent
 }
 
-func (t *tree) start(c Command) error {
-	defer syscall.Close(outputFD)
+func (t *tree) start(c order) error {
+	attr := &syscall.ProcAttr{
+		Dir: c.Dir, Env: c.Env, Files: []uintptr{streamsFD, streamsFD + 1, streamsFD + 2},
+		Sys: &syscall.SysProcAttr{Setpgid: !c.Attached, Setsid: c.Attached, Setctty: c.Terminal},
+	}
+	for _, fd := range attr.Files {
+		defer syscall.Close(int(fd))
+	}
 	if err := adoptOrphans(); err != nil {
 		return err
 	}
-	null, err := os.Open(os.DevNull)
-	if err != nil {
-		return err
+	if c.Input != "" {
+		r, w, err := os.Pipe()
+		if err != nil {
+			return err
+		}
+		defer r.Close()
+		go func() {
+			_, _ = io.WriteString(w, c.Input)
+			w.Close()
+		}()
+		attr.Files = append(attr.Files, r.Fd())
 	}
-	defer null.Close()
-	r, w, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	go func() {
-		_, _ = io.WriteString(w, c.Input)
-		w.Close()
-	}()
-	t.leader, err = syscall.ForkExec(c.Path, c.Args, &syscall.ProcAttr{
-		Dir: c.Dir, Env: c.Env,
-		Files: []uintptr{null.Fd(), outputFD, outputFD, r.Fd()},
-		Sys:   &syscall.SysProcAttr{Setpgid: true},
-	})
+	var err error
+	t.leader, err = syscall.ForkExec(c.Path, c.Args, attr)
 	return err
+}
+
+func (t *tree) signal(sig syscall.Signal) {
+	if !t.exited {
+		_ = syscall.Kill(-t.leader, sig)
+	}
 }
 
 func (t *tree) reap() {
@@ -120,9 +137,9 @@ func (t *tree) reap() {
 			return
 		}
 		if pid == t.leader && !t.exited {
-			t.exited, t.code = true, status.ExitStatus()
+			t.exited, t.exit = true, Exit{Code: status.ExitStatus()}
 			if status.Signaled() {
-				t.code = exitSignal + int(status.Signal())
+				t.exit = Exit{Code: exitSignal + int(status.Signal()), Signal: status.Signal(), Core: status.CoreDump()}
 			}
 		}
 	}
@@ -133,6 +150,8 @@ func (t *tree) await(done func() bool, timeout <-chan time.Time, stopped <-chan 
 	for t.reap(); !done(); t.reap() {
 		select {
 		case <-t.changed:
+		case sig := <-t.signals:
+			t.signal(sig)
 		case <-time.After(recheckInterval):
 		case <-timeout:
 			return false

@@ -92,7 +92,7 @@ func (r *Runner) start(ctx context.Context, k *rank, spec agentapi.RankSpec) err
 		return err
 	}
 	go func() {
-		code := k.process.Wait()
+		code := k.process.Wait().Code
 		output.Close()
 		k.output.finish(code)
 	}()

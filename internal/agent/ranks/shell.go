@@ -27,7 +27,7 @@ const (
 
 // command returns what runs spec's script in h. Warnings go to log.
 func command(h home.Home, spec agentapi.RankSpec, log io.Writer) (proc.Command, error) {
-	c := proc.Command{Dir: h.Workdir(), Env: environment(h), Linger: spec.ID.Stage == agentapi.StageSetup}
+	c := proc.Command{Dir: h.Workdir(), Env: h.Environ(h.Workdir()), Linger: spec.ID.Stage == agentapi.StageSetup}
 	// "command" keeps a POSIX shell alive when the file has syntax that only bash knows.
 	source := "command ."
 	if c.Path = findProgram("bash"); c.Path != "" {
@@ -61,16 +61,4 @@ func findProgram(name string) string {
 		return ""
 	}
 	return path
-}
-
-// environment is the agent's own, moved to the cluster's home.
-func environment(h home.Home) []string {
-	login := h.Login
-	if login == "" {
-		login = h.Dir
-	}
-	// Cmd.Environ drops the earlier of two settings, and sets PWD for Dir.
-	cmd := exec.Cmd{Dir: h.Workdir()}
-	cmd.Env = append(cmd.Environ(), "HOME="+h.Dir, "ALOFT_LOGIN_HOME="+login)
-	return cmd.Environ()
 }

@@ -1,5 +1,6 @@
 // Package sshd is the agent's one port: an SSH server that admits only its
-// cluster's keys, and carries the API for the control key.
+// cluster's keys. It carries the API for the control key, and hands on the
+// connections of the user key.
 package sshd
 
 import (
@@ -25,6 +26,9 @@ const (
 	loginTimeout = 20 * time.Second
 	maxLoggingIn = 128
 
+	// userPatience lets a user's connection outlast a change of network or a short sleep.
+	userPatience = 5 * time.Minute
+
 	acceptPause = 50 * time.Millisecond
 	// drainWait is how long replies in progress get to reach their callers at the end.
 	drainWait = 2 * time.Second
@@ -33,11 +37,15 @@ const (
 	controlGrant = "control"
 )
 
+// UserHandler serves a connection that has logged in with the user key, until it ends.
+type UserHandler func(ssh.Conn, <-chan ssh.NewChannel, <-chan *ssh.Request)
+
 // Server serves one listener.
 type Server struct {
 	listener net.Listener
 	config   *ssh.ServerConfig
 	api      *http.Server
+	users    UserHandler
 	channels *channelListener
 	open     sync.WaitGroup // API channels that the caller has not yet closed
 
@@ -47,15 +55,15 @@ type Server struct {
 	draining  bool
 }
 
-// Serve starts to serve api on listener, which it then owns.
-func Serve(listener net.Listener, keys agentapi.Keys, api http.Handler) (*Server, error) {
+// Serve starts to serve api and users on listener, which it then owns.
+func Serve(listener net.Listener, keys agentapi.Keys, api http.Handler, users UserHandler) (*Server, error) {
 	config, err := serverConfig(keys)
 	if err != nil {
 		listener.Close()
 		return nil, err
 	}
 	s := &Server{
-		listener: listener, config: config, conns: map[net.Conn]bool{},
+		listener: listener, config: config, users: users, conns: map[net.Conn]bool{},
 		api:      &http.Server{Handler: api},
 		channels: &channelListener{addr: listener.Addr(), conns: make(chan net.Conn), closed: make(chan struct{})},
 	}
@@ -131,23 +139,19 @@ func (s *Server) serveConn(conn net.Conn) {
 		return
 	}
 	_ = conn.SetDeadline(time.Time{})
-	go ssh.DiscardRequests(requests)
-	go watched.KeepAlive(session)
-	for ch := range channels {
-		s.route(session.Permissions, ch)
+	if _, control := session.Permissions.Extensions[controlGrant]; !control {
+		go watched.KeepAlive(session, userPatience)
+		s.users(session, channels, requests)
+		return
 	}
-}
-
-// route decides what each key may open.
-func (s *Server) route(permissions *ssh.Permissions, ch ssh.NewChannel) {
-	_, control := permissions.Extensions[controlGrant]
-	switch {
-	case ch.ChannelType() != wire.ChannelType:
-		_ = ch.Reject(ssh.UnknownChannelType, "this agent serves no such channel")
-	case !control:
-		_ = ch.Reject(ssh.Prohibited, "the API needs the cluster's control key")
-	default:
-		s.serveAPI(ch)
+	go ssh.DiscardRequests(requests)
+	go watched.KeepAlive(session, wire.Patience)
+	for ch := range channels {
+		if ch.ChannelType() == wire.ChannelType {
+			s.serveAPI(ch)
+		} else {
+			_ = ch.Reject(ssh.UnknownChannelType, "the control key opens only the API")
+		}
 	}
 }
 

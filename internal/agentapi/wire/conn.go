@@ -9,10 +9,10 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// A peer from which nothing has come for keepaliveMisses intervals is given up.
 const (
 	keepaliveInterval = 10 * time.Second
-	keepaliveMisses   = 3
+	// Patience is how long an agent and its caller wait for a sign of each other.
+	Patience = 30 * time.Second
 )
 
 // ChannelConn makes a net.Conn of an SSH channel. It goes through a pipe because
@@ -46,9 +46,9 @@ func (c *WatchedConn) Read(p []byte) (int, error) {
 }
 
 // KeepAlive pings the SSH session that runs over c and closes c if the peer is
-// silent. It returns when the session has ended. Any byte counts as an answer,
-// since on a slow link a ping can wait long behind a transfer.
-func (c *WatchedConn) KeepAlive(session ssh.Conn) {
+// silent for longer than patience. It returns when the session has ended. Any byte
+// counts as an answer, since on a slow link a ping can wait long behind a transfer.
+func (c *WatchedConn) KeepAlive(session ssh.Conn, patience time.Duration) {
 	ended := make(chan struct{})
 	go func() {
 		_ = session.Wait()
@@ -57,7 +57,7 @@ func (c *WatchedConn) KeepAlive(session ssh.Conn) {
 	defer c.Close()
 	tick := time.NewTicker(keepaliveInterval)
 	defer tick.Stop()
-	for misses := 0; misses < keepaliveMisses; {
+	for misses := 0; misses < int(patience/keepaliveInterval); {
 		select {
 		case <-ended:
 			return

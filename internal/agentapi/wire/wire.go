@@ -29,6 +29,7 @@ const (
 	PathRankStart = "/v1/rank/start"
 	PathRankPull  = "/v1/rank/pull"
 	PathRankStop  = "/v1/rank/stop"
+	PathVisits    = "/v1/visits"
 )
 
 // HeaderExit is on the reply to a pull that reaches the end of a rank's output, and holds its exit code.
