@@ -13,6 +13,8 @@ import (
 	"github.com/aloft-run/aloft/internal/agent"
 	"github.com/aloft-run/aloft/internal/agent/proc"
 	"github.com/aloft-run/aloft/internal/agent/relayd"
+	"github.com/aloft-run/aloft/internal/agent/slurmjob"
+	"github.com/aloft-run/aloft/internal/agent/slurmjob/jobdir"
 	"github.com/aloft-run/aloft/internal/agentapi"
 )
 
@@ -34,7 +36,8 @@ func main() {
 	flag.Usage = func() { fmt.Fprint(flag.CommandLine.Output(), usage) }
 	flag.Parse()
 	commands := map[string]func() error{"serve": serve, "version": version, proc.ShimArg: proc.Shim,
-		"relay": relay, relayd.EnvironmentArg: relayd.PrintEnvironment}
+		"relay": relay, relayd.EnvironmentArg: relayd.PrintEnvironment,
+		jobdir.LaunchArg: slurmjob.Launch, jobdir.NodeArg: slurmjob.Node, jobdir.PipeArg: slurmjob.Pipe}
 	run := commands[flag.Arg(0)]
 	if run == nil || flag.NArg() != 1 {
 		flag.Usage()

@@ -17,6 +17,7 @@ import (
 type Settings struct {
 	APIServer APIServer `yaml:"api_server"`
 	Local     Local     `yaml:"local"`
+	Slurm     Slurm     `yaml:"slurm"`
 }
 
 // APIServer holds the settings of the server, and those by which a client finds it.
@@ -25,6 +26,9 @@ type APIServer struct {
 	Token       string  `yaml:"service_account_token"`
 	MaxUploadGB float64 `yaml:"max_upload_gb"`
 	LogLevel    string  `yaml:"log_level"`
+	// For these two, zero is the default.
+	MaxSSHSessions uint32 `yaml:"max_ssh_sessions"`
+	MetricsPort    uint16 `yaml:"metrics_port"`
 }
 
 // Local overrides what the local infrastructure takes this machine to have. Zero is as detected.

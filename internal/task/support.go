@@ -9,7 +9,7 @@ import (
 // To support a field, delete its row here and in docs/task-files.md.
 
 // runnable are the providers that tasks run on.
-var runnable = []string{Local}
+var runnable = []string{Local, Slurm}
 
 const (
 	refuse = true  // running without the field would not be the task that was asked for
@@ -46,7 +46,6 @@ func (t *Task) gaps() []gap {
 
 		{"inputs", len(t.Inputs) > 0, warn, "has no effect: it only prices transfers between public clouds"},
 		{"outputs", len(t.Outputs) > 0, warn, "has no effect: it only prices transfers between public clouds"},
-		{"config.slurm", len(c.Slurm.SbatchOptions) > 0 || c.Slurm.CPUPartition != "", warn, "has no effect: tasks do not run on Slurm"},
 		{"config.kubernetes", c.Kubernetes.given(), warn, "has no effect: tasks do not run on Kubernetes"},
 		{"config.ssh", c.SSH.given(), warn, "has no effect: tasks do not run on SSH pools"},
 		{"config.docker", len(c.DockerRunOptions) > 0, warn, "has no effect: tasks do not run in Docker"},
@@ -70,11 +69,9 @@ func (r Resources) gaps() []gap {
 	other := func(key string) bool { return r.Other[key] != nil }
 	return []gap{
 		{"resources.infra", cloud, refuse, provider + " is a public cloud, where Aloft does not run tasks; choose another place with --infra"},
-		{"resources.infra", !cloud && provider != "" && !slices.Contains(runnable, provider), refuse, provider + " is not supported; pass --infra local"},
+		{"resources.infra", !cloud && provider != "" && !slices.Contains(runnable, provider), refuse, provider + " is not supported; pass --infra slurm or --infra local"},
 		{"resources.instance_type", r.InstanceType != "", refuse,
 			r.InstanceType + " is a public cloud's instance type; ask for cpus, memory and accelerators, or pass --instance-type none"},
-		{"resources.image_id", r.ImageID != "" || len(r.ImageByRegion) > 0, refuse, "images are not supported; remove it, or pass --image-id none"},
-		{"resources.ports", len(r.Ports) > 0, refuse, "opening ports is not supported; remove it, or pass --ports none"},
 		{"resources.use_spot", r.UseSpot, refuse, "spot instances are not supported; remove it, or pass --no-use-spot"},
 		{"resources.job_recovery", r.JobRecovery != nil, refuse, "managed jobs are not supported, so nothing would recover the task; remove it"},
 		{"resources.autostop.hook", r.AutostopHook != nil, refuse, "hooks are not supported; remove it"},

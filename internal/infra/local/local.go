@@ -74,6 +74,9 @@ func (m *Machine) Offers(ctx context.Context, user domain.User, t *task.Task, wa
 	if want.Infra.Region != "" || want.Infra.Zone != "" {
 		return nil, domain.Errorf(domain.ErrUnavailable, "local has no regions or zones; write `infra: local`")
 	}
+	if want.ImageID != "" || len(want.ImageByRegion) > 0 {
+		return nil, domain.Errorf(domain.ErrNotSupported, "image_id cannot be used on local, which runs no containers; pass --image-id none")
+	}
 	if t.NumNodes > maxNodes {
 		return nil, domain.Errorf(domain.ErrUnavailable, "a local cluster has at most %d nodes; ask for fewer", maxNodes)
 	}

@@ -1,0 +1,64 @@
+// Package slurmtext reads and writes the text that Slurm's commands print and
+// take, from version 22.05 on. It does no I/O. Its readers pass over whatever a
+// site's wrappers print around the answer.
+package slurmtext
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// GPUs is a number of GPUs of one type.
+type GPUs struct {
+	Type  string // in the site's spelling; empty if the site gives none
+	Count int
+}
+
+// String is the value of --gres that asks for them.
+func (g GPUs) String() string {
+	if g.Type == "" {
+		return "gpu:" + strconv.Itoa(g.Count)
+	}
+	return "gpu:" + g.Type + ":" + strconv.Itoa(g.Count)
+}
+
+// bracketed matches "(S:0-1)", "(IDX:0,2)" and the "(null)" that stands for no type.
+var bracketed = regexp.MustCompile(`\([^()]*\)`)
+
+// ParseGRES returns the GPUs in a node's Gres or GresUsed, each type once, in order.
+func ParseGRES(gres string) []GPUs {
+	var all []GPUs
+	for item := range strings.SplitSeq(bracketed.ReplaceAllString(gres, ""), ",") {
+		parts := strings.Split(strings.TrimSpace(item), ":")
+		if parts[0] != "gpu" {
+			continue
+		}
+		parts = slices.DeleteFunc(parts[1:], func(p string) bool { return p == "" || p == "no_consume" })
+		g := GPUs{Count: 1}
+		if last := len(parts) - 1; last >= 0 {
+			if n, err := strconv.ParseUint(parts[last], 10, 20); err == nil {
+				g.Count, parts = int(n), parts[:last]
+			}
+		}
+		g.Type = strings.Join(parts, ":")
+		if i := slices.IndexFunc(all, func(o GPUs) bool { return o.Type == g.Type }); i >= 0 {
+			all[i].Count += g.Count
+		} else {
+			all = append(all, g)
+		}
+	}
+	return all
+}
+
+// Count returns how many GPUs have the given type, or how many there are if it is empty.
+func Count(all []GPUs, gpuType string) int {
+	n := 0
+	for _, g := range all {
+		if gpuType == "" || g.Type == gpuType {
+			n += g.Count
+		}
+	}
+	return n
+}

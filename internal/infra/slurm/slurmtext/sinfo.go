@@ -1,0 +1,180 @@
+package slurmtext
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// mark begins our part of each line of sinfo and squeue.
+const mark = "|aloft|"
+
+// Sinfo is the command whose output [ParsePartitions] reads. Nodes that are alike share a line.
+// The first column is there only to carry the mark: --Format has suffixes, but no prefix.
+var Sinfo = []string{"sinfo", "--local", "--exact", "--Format=Available:" + mark +
+	",Partition:|,Available:|,Time:|,DefaultTime:|,Size:|,StateComplete:|,CPUs:|,Memory:|,Gres:|,GresUsed:|,NodeList:|"}
+
+const sinfoColumns = 11
+
+// Partition is one of a site's queues.
+type Partition struct {
+	Name    string
+	Default bool
+	State   string // up, down, drain or inactive
+	MaxTime Limit
+	// DefaultTime is what a job gets that asks for none. Zero is MaxTime.
+	DefaultTime Limit
+	// MinNodes and MaxNodes bound one job. A MaxNodes of zero is no bound.
+	MinNodes, MaxNodes int
+	Groups             []NodeGroup
+}
+
+// NodeGroup is nodes that are alike in all that we ask about.
+type NodeGroup struct {
+	Names    []string
+	State    string // such as "mixed" or "idle+drain"
+	CPUs     int
+	MemoryMB int
+	GPUs     []GPUs
+	Used     []GPUs
+}
+
+// outOfService are the parts of a node's state with which it starts no ordinary job.
+var outOfService = regexp.MustCompile(`down\b|drain|fail|error|future|inval|maint|not_responding|reserved|unknown|reboot_issued|blocked|\*`)
+
+// InService reports whether the nodes take new jobs. Those that are off to save power do.
+func (g NodeGroup) InService() bool {
+	return !outOfService.MatchString(strings.NewReplacer("power_down", "", "powered_down", "", "powering_down", "").Replace(g.State))
+}
+
+// Free returns how many GPUs of each entry of GPUs a new job could get on one of the nodes.
+func (g NodeGroup) Free() []int {
+	free := make([]int, len(g.GPUs))
+	if !g.InService() {
+		return free
+	}
+	untold := Count(g.Used, "") // in use, and not yet put down to a type
+	for i, have := range g.GPUs {
+		free[i] = have.Count
+		if j := slices.IndexFunc(g.Used, func(u GPUs) bool { return u.Type == have.Type }); j >= 0 {
+			free[i] = max(0, have.Count-g.Used[j].Count)
+			untold -= g.Used[j].Count
+		}
+	}
+	for i := range free {
+		taken := min(free[i], untold)
+		free[i], untold = free[i]-taken, untold-taken
+	}
+	return free
+}
+
+// rows returns the columns of each marked line but the header. The header is the
+// proof that the command answered: without it, no rows would not mean none.
+func rows(output string, columns int) ([][]string, error) {
+	var all [][]string
+	for line := range strings.Lines(output) {
+		if _, ours, marked := strings.Cut(line, mark); marked {
+			row := strings.SplitN(ours, "|", columns)
+			if len(row) < columns || !strings.HasSuffix(line, "\n") {
+				return nil, fmt.Errorf("its line %.200q is cut short", line)
+			}
+			for i := range row {
+				row[i] = strings.TrimSpace(row[i])
+			}
+			all = append(all, row)
+		}
+	}
+	if len(all) == 0 {
+		return nil, errors.New("it did not print the table that was asked for")
+	}
+	return all[1:], nil
+}
+
+// ParsePartitions reads the output of [Sinfo]. The default partition comes first, then the others by name.
+func ParsePartitions(output string) ([]Partition, error) {
+	table, err := rows(output, sinfoColumns)
+	if err != nil {
+		return nil, err
+	}
+	var all []Partition
+	for _, row := range table {
+		p, err := parsePartition(row)
+		if err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(all, func(o Partition) bool { return o.Name == p.Name }); i >= 0 {
+			all[i].Groups = append(all[i].Groups, p.Groups...)
+		} else {
+			all = append(all, p)
+		}
+	}
+	rank := map[bool]int{true: 0, false: 1}
+	slices.SortFunc(all, func(a, b Partition) int {
+		return cmp.Or(cmp.Compare(rank[a.Default], rank[b.Default]), cmp.Compare(a.Name, b.Name))
+	})
+	return all, nil
+}
+
+func parsePartition(row []string) (Partition, error) {
+	p := Partition{State: strings.ToLower(row[1])}
+	p.Name, p.Default = strings.CutSuffix(row[0], "*")
+	var maxErr, defaultErr error
+	p.MaxTime, maxErr = ParseLimit(row[2])
+	p.DefaultTime, defaultErr = ParseLimit(row[3])
+	least, most, isRange := strings.Cut(row[4], "-")
+	if !isRange {
+		most = least
+	}
+	p.MinNodes, p.MaxNodes = number(least), number(most)
+	names, namesErr := ExpandHosts(strings.TrimRight(row[10], "| "))
+	if len(names) > 0 {
+		p.Groups = []NodeGroup{{
+			Names: names, State: strings.ToLower(row[5]), CPUs: number(row[6]), MemoryMB: number(row[7]),
+			GPUs: ParseGRES(row[8]), Used: ParseGRES(row[9]),
+		}}
+	}
+	return p, errors.Join(maxErr, defaultErr, namesErr)
+}
+
+// number reads a count, and gives 0 for words such as "infinite".
+func number(text string) int {
+	n, _ := strconv.Atoi(strings.TrimSuffix(text, "+"))
+	return n
+}
+
+// ShowConfig is the command whose output [ParseConfig] reads.
+var ShowConfig = []string{"scontrol", "show", "config"}
+
+// Config is what matters to us of a site's slurm.conf.
+type Config struct {
+	Version string
+	// TracksMemory says that memory is scheduled, so that a job should ask for it.
+	TracksMemory bool
+	// NeedsAccount says that a job must run under one of its user's accounts.
+	NeedsAccount bool
+}
+
+var configLine = regexp.MustCompile(`(?m)^(\w+) += (.*)$`)
+
+// ParseConfig reads the output of [ShowConfig].
+func ParseConfig(output string) (Config, error) {
+	var c Config
+	for _, m := range configLine.FindAllStringSubmatch(output, -1) {
+		switch value := strings.ToLower(strings.TrimSpace(m[2])); m[1] {
+		case "SLURM_VERSION":
+			c.Version = value
+		case "SelectTypeParameters":
+			c.TracksMemory = strings.Contains(value, "memory")
+		case "AccountingStorageEnforce":
+			c.NeedsAccount = strings.Contains(value, "associations")
+		}
+	}
+	if c.Version == "" {
+		return c, errors.New("it did not print Slurm's configuration")
+	}
+	return c, nil
+}
