@@ -49,7 +49,11 @@ func (s *Store) FindZipped(ctx context.Context, owner, clientPath string) (strin
 			return "", err
 		}
 		tree, ok := whole.Tree.Subtree(path.Clean("/" + clientPath)[1:])
-		if ok && tree.Entries()[0].ModTime != impliedTime {
+		// The client lists what is in a folder, but not the folder itself. One with
+		// no listed child is only on the way to something else.
+		if ok && slices.ContainsFunc(tree.Entries(), func(e filesync.Entry) bool {
+			return e.ModTime != impliedTime && !strings.Contains(e.Path, "/")
+		}) {
 			return s.Receive(ctx, owner, tree, filesync.Want{}, strings.NewReader(""))
 		}
 	}

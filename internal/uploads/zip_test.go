@@ -68,7 +68,7 @@ func (s server) deliverZipped(clientPath string) string {
 func TestArchiveOfSkyPilotsClient(t *testing.T) {
 	s := newServer(t, 0)
 	require.NoError(t, s.putZip("sky-2026-01-02-03-04-05-678901-0a1b2c3d",
-		zipDir("home/ann/proj"), zipDir("home/ann/proj/empty"), zipFile("home/ann/proj/run.sh", "echo"),
+		zipDir("home/ann/proj/empty"), zipFile("home/ann/proj/run.sh", "echo"),
 		zipFile("home/ann/proj/run.sh", "echo"), zipLink("/home/ann/proj/to-dir/", "empty"),
 		zipLink("/home/ann/proj/python", "../../../usr/bin/python3"), zipLink("/home/ann/proj/loop", "loop"),
 		zipLink("/home/ann/via/", "elsewhere"), zipFile("home/ann/via/f", "through a link"), zipFile("etc/one", "1")))
@@ -87,7 +87,7 @@ func TestArchiveOfSkyPilotsClient(t *testing.T) {
 	requireFile(t, s.deliverZipped("/home/ann/via")+"/f", "through a link")
 
 	// The newer archive only passes through the workdir, and so does not hold it.
-	require.NoError(t, s.putZip("newer", zipFile("etc/one", "2"), zipFile("home/ann/proj/other", "")))
+	require.NoError(t, s.putZip("newer", zipFile("etc/one", "2"), zipFile("home/ann/proj/data/other", "")))
 	requireFile(t, s.deliverZipped("/etc/one"), "2")
 	requireFile(t, s.deliverZipped("/home/ann/proj")+"/run.sh", "echo")
 	for owner, path := range map[string]string{"ann": "/home", "bob": "/etc/one"} {
