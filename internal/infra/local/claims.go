@@ -41,6 +41,9 @@ func (m *Machine) editClaims(edit func(claims) bool) error {
 	if data, err = json.Marshal(held); err != nil {
 		return err
 	}
+	if err := os.MkdirAll(m.dir, 0o700); err != nil {
+		return err
+	}
 	return durable.WriteFile(m.claimsFile(), data)
 }
 
