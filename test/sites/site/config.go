@@ -12,7 +12,10 @@ import (
 // its path. The text comes first, and so wins.
 func (s *Site) Config(u User, text string) string {
 	s.t.Helper()
-	path := filepath.Join(s.t.TempDir(), "config")
+	dir, err := os.MkdirTemp("", "site-")
+	require.NoError(s.t, err)
+	s.t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	path := filepath.Join(dir, "config")
 	require.NoError(s.t, os.WriteFile(path, fmt.Appendf(nil, "%s\nHost *\n  User %s\n  Include %s\n", text, u.Name, s.SSHConfig), 0o600))
 	return path
 }

@@ -13,10 +13,11 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
-	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/aloft-run/aloft/test/harness"
 )
 
 // The login node's SSH ports.
@@ -36,7 +37,7 @@ type Site struct {
 	KnownHosts string
 	Alice      User
 
-	t testing.TB
+	t harness.T
 }
 
 // User is an account on the site.
@@ -47,7 +48,7 @@ type User struct {
 }
 
 // Get returns the site, and fails the test if it is not up.
-func Get(t testing.TB) *Site {
+func Get(t harness.T) *Site {
 	t.Helper()
 	s := &Site{t: t}
 	env := strings.Split(s.run("bash", "-ec", `vars=$("$0" env); eval "$vars"
@@ -57,6 +58,9 @@ func Get(t testing.TB) *Site {
 	s.Alice = User{Name: env[5], Home: "/home/" + env[5], Password: env[6], totpSecret: env[7]}
 	return s
 }
+
+// Up reports whether the site runs, and this user may use it.
+func Up() bool { return exec.Command(script(), "status").Run() == nil }
 
 func script() string {
 	_, file, _, _ := runtime.Caller(0)
@@ -109,6 +113,14 @@ func (s *Site) KillNode(host string) {
 	s.t.Helper()
 	s.t.Cleanup(func() { s.StartNode(host) })
 	s.run(script(), "kill-node", host)
+}
+
+// BlockNodes drops the login node's new connections to compute nodes, but for slurmd's port, until the test ends.
+func (s *Site) BlockNodes() {
+	s.t.Helper()
+	s.t.Cleanup(func() { s.Exec("login", "nft", "delete table inet blocked") })
+	s.Exec("login", "nft", fmt.Sprintf(`table inet blocked { chain out { type filter hook output priority 0;
+		ip daddr { %s, %s, %s } tcp dport != 6818 tcp flags & (syn | ack) == syn drop; }; }`, s.Addr("c1"), s.Addr("c2"), s.Addr("c3")))
 }
 
 // StartNode boots a host, if it is down, and waits until it serves.
