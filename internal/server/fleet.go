@@ -12,15 +12,26 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/infra/local"
+	"github.com/aloft-run/aloft/internal/infra/slurm"
 	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/task"
 )
 
 const agentName = "aloft-agent"
 
 // newFleet returns every kind of infrastructure, in the order in which a task that names none tries them.
 func newFleet(ctx context.Context, home config.Home, settings config.Settings, db *store.Store, log *zap.Logger) (fleet *infra.Fleet, disband func()) {
-	fleet = infra.NewFleet(db.ClusterSeed, local.New(home.Path("clusters"), besideUs(agentName), settings.Local))
-	return fleet, func() {}
+	userHome, _ := os.UserHomeDir() // without one there are no sites
+	clusters := slurm.New(slurm.Options{
+		Home: home, UserHome: userHome, Installation: db.Installation(), Agent: linuxAgent, Log: log,
+		OnLogin: func(owner, site string, needed bool) {
+			if err := db.SetNeedsLogin(ctx, owner, task.Slurm, site, needed); err != nil && ctx.Err() == nil {
+				log.Warn("cannot record the state of a login", zap.String("site", site), zap.Error(err))
+			}
+		},
+	})
+	fleet = infra.NewFleet(db.ClusterSeed, clusters, local.New(home.Path("clusters"), besideUs(agentName), settings.Local))
+	return fleet, func() { _ = clusters.Close() } // the process is ending
 }
 
 // linuxAgent returns the path of the agent for another machine.
