@@ -39,7 +39,7 @@ func Fail(ctx context.Context, format string, args ...any) {
 
 // Command logs a command that is run on a site, in a form that can be pasted into a shell.
 func Command(ctx context.Context, argv ...string) {
-	Say(ctx, "%s%s", rest.MarkDetail, shell.Join(argv...))
+	Say(ctx, "%s%s", rest.MarkDetail, shell.Line(argv...))
 }
 
 // Phase logs that a phase begins, and returns when it did.

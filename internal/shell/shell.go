@@ -24,3 +24,8 @@ func Join(words ...string) string {
 	}
 	return strings.Join(quoted, " ")
 }
+
+// Line is like [Join], but writes a newline in a word as bash and zsh can read it, so that the command takes one line.
+func Line(words ...string) string {
+	return strings.ReplaceAll(Join(words...), "\n", `'$'\n''`)
+}

@@ -15,5 +15,12 @@ func TestShellReadsTheWordsBack(t *testing.T) {
 		out, err := exec.Command("sh", "-c", `printf '%s\0' `+Join(words...)).Output()
 		require.NoError(t, err)
 		require.Equal(t, strings.Join(words, "\x00")+"\x00", string(out))
+
+		require.NotContains(t, Line(words...), "\n")
+		if _, err := exec.LookPath("bash"); err == nil {
+			again, err := exec.Command("bash", "-c", `printf '%s\0' `+Line(words...)).Output()
+			require.NoError(t, err)
+			require.Equal(t, out, again)
+		}
 	})
 }
