@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/labstack/echo/v4"
@@ -16,6 +17,7 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/logs"
+	"github.com/aloft-run/aloft/internal/metrics"
 	"github.com/aloft-run/aloft/internal/prompt"
 	"github.com/aloft-run/aloft/internal/rest"
 	"github.com/aloft-run/aloft/internal/store"
@@ -30,6 +32,9 @@ type Options struct {
 	Logs    logs.Reader
 	Fleet   *infra.Fleet
 	Prompts *prompt.Desk
+	Metrics *metrics.Metrics
+	// MaxSSHSessions caps the open sessions of the SSH proxy. Zero is the default.
+	MaxSSHSessions int
 	// TemporalUI serves the paths at and below TemporalUIPath, to admins.
 	TemporalUI     http.Handler
 	TemporalUIPath string
@@ -38,7 +43,8 @@ type Options struct {
 
 type server struct {
 	Options
-	browsers browsers
+	browsers    browsers
+	sshSessions atomic.Int64 // that are open
 }
 
 // New returns the API's handler.
@@ -46,7 +52,7 @@ func New(o Options) http.Handler {
 	s := &server{Options: o}
 	e := echo.New()
 	e.HTTPErrorHandler = s.renderError
-	e.Use(s.logCall, middleware.RecoverWithConfig(middleware.RecoverConfig{
+	e.Use(s.measure, s.logCall, middleware.RecoverWithConfig(middleware.RecoverConfig{
 		DisableStackAll: true, DisableErrorHandler: true,
 		LogErrorFunc: func(_ echo.Context, err error, stack []byte) error {
 			s.Log.Error("a handler panicked", zap.Error(err), zap.ByteString("stack", stack))
@@ -102,6 +108,11 @@ func (s *server) routes(g *echo.Group) {
 	g.POST("/logs", bind(s.streamJob))
 	g.GET("/logs/:cluster/:job", s.downloadLog)
 	g.POST("/provision_logs", bind(s.streamProvision))
+
+	g.GET(rest.PathSlurmProxy, s.sshProxy)
+	g.GET(rest.PathSSHProxy, s.sshProxy)
+	g.GET(rest.PathSSHAccess, s.sshAccess)
+	g.GET(metrics.Path, s.showMetrics)
 }
 
 // negotiate answers a client's version with ours, and turns away one that is too old.

@@ -123,6 +123,7 @@ func (a *app) runTask(ctx context.Context, s *submission, words []string) error 
 	if err != nil {
 		return err
 	}
+	a.noteLaunch(ctx, s, launched)
 	return a.finishTask(ctx, s, id, launched)
 }
 

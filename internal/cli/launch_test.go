@@ -21,9 +21,9 @@ func TestLaunchEndsAsTheJobDid(t *testing.T) {
 	reply(f, "/queue", []rest.Job{{JobID: 3, Status: domain.JobFailed, ExitCode: new(7), StartAt: new(1.0), EndAt: new(3.5), Reason: "rank 1 failed"}})
 	require.Equal(t, outcome{
 		code: 100, stdout: jobLog,
-		stderr: "→ Provisioning\n✓ Provisioned (0.10s)\n✗ Job 3 on dev: FAILED with exit code 7 (2.5s): rank 1 failed\n",
+		stderr: "→ Provisioning\n✓ Provisioned (0.10s)\n  Shell:  aloft ssh dev\n✗ Job 3 on dev: FAILED with exit code 7 (2.5s): rank 1 failed\n",
 	}, run(t, "launch", "echo", "hi"))
-	require.Equal(t, []string{"/launch", "/api/stream", "/api/get", "/logs", "/queue"}, f.calls())
+	require.Equal(t, []string{"/launch", "/api/stream", "/api/get", "/ssh_access", "/logs", "/queue"}, f.calls())
 	require.Equal(t, string(taskfile.FromCommand("echo hi")), sent[rest.LaunchBody](t, f, "/launch")[0].Task)
 	require.Equal(t, "hash", sent[rest.LogsBody](t, f, "/logs")[0].ClusterHash)
 

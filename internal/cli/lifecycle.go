@@ -90,7 +90,8 @@ func (c change[B]) await(ctx context.Context, a *app, cluster, id string) error 
 	if a.async {
 		return a.saySubmitted(id, c.verb+" "+cluster)
 	}
-	_, err := follow[json.RawMessage](ctx, a, id, a.phasesOnStderr(a.verbose))
+	result, err := follow[json.RawMessage](ctx, a, id, a.phasesOnStderr(a.verbose))
+	a.noteChange(ctx, c.op, cluster, result, err)
 	return err
 }
 

@@ -123,6 +123,8 @@ With no endpoint set, the first command that needs a server starts a local one.`
 	}
 	group("Tasks and jobs", a.launchCommand(), a.execCommand(), a.validateCommand(), a.queueCommand(), a.logsCommand(), a.cancelCommand())
 	group("Clusters", a.statusCommand(), a.eventsCommand(), a.startCommand(), a.stopCommand(), a.downCommand(), a.autostopCommand())
+	group("Access", a.sshCommand(), a.portForwardCommand())
+	root.AddCommand(a.bridgeCommand())
 	root.AddCommand(a.checkCommand(), a.loginCommand(), a.showGPUsCommand("show-gpus"), a.gpusCommand(), a.apiCommand(), a.versionCommand(), a.completionCommand())
 	return root
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -72,6 +73,7 @@ func (a *app) status(ctx context.Context, body rest.StatusBody, ip bool) error {
 	if err := a.connect(); err != nil {
 		return err
 	}
+	asked := time.Now()
 	list := a.client.Status
 	if body.Refresh == rest.RefreshForce { // a site may ask for a login
 		list = func(ctx context.Context, body rest.StatusBody) ([]rest.Cluster, error) {
@@ -83,6 +85,7 @@ func (a *app) status(ctx context.Context, body rest.StatusBody, ip bool) error {
 		return err
 	}
 	defer a.warnOfLogins(ctx)
+	a.noteStatus(ctx, body, asked, clusters)
 	if ip {
 		return a.printHeadIP(body.ClusterNames[0], clusters)
 	}

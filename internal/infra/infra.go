@@ -34,7 +34,15 @@ type Traits struct {
 	Kind  string // as in --infra
 	Title string // as SkyPilot would show it
 	// JobCPUs is what a job reserves on each of its nodes.
-	JobCPUs float64
+	JobCPUs  float64
+	SSHProxy SSHProxy
+}
+
+// SSHProxy is what SkyPilot calls the parts of its SSH proxy for a kind of infrastructure. It is zero if it has none.
+type SSHProxy struct {
+	Path string
+	// Reasons in the metrics: the node hung up, or could not be dialled.
+	Disconnected, Unreachable string
 }
 
 // Site is one user's access to one place that has nodes.

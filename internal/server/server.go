@@ -20,6 +20,7 @@ import (
 	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/logs"
+	"github.com/aloft-run/aloft/internal/metrics"
 	"github.com/aloft-run/aloft/internal/prompt"
 	"github.com/aloft-run/aloft/internal/seal"
 	"github.com/aloft-run/aloft/internal/store"
@@ -67,6 +68,12 @@ func run(ctx context.Context, home config.Home) error {
 		return err
 	}
 	defer leave()
+	measured := metrics.New()
+	unpublish, err := measured.Publish(settings.APIServer.MetricsPort)
+	if err != nil {
+		return err
+	}
+	defer unpublish()
 
 	key, err := seal.LoadKey(home.Path("secret.key"))
 	if err != nil {
@@ -101,6 +108,7 @@ func run(ctx context.Context, home config.Home) error {
 	defer temporal.Stop()
 	handler := api.New(api.Options{
 		Store: db, Uploads: steps.Uploads, Logs: logs.Reader{Store: db, Blobs: files}, Fleet: steps.Fleet, Prompts: steps.Prompts,
+		Metrics: measured, MaxSSHSessions: int(settings.APIServer.MaxSSHSessions),
 		TemporalUI: temporal.UI(), TemporalUIPath: temporalserver.UIPath, Log: log,
 	})
 	<-checked
