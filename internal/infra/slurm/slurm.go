@@ -80,7 +80,9 @@ func (p *Provider) Close() error {
 
 // Traits implements [infra.Provider].
 func (p *Provider) Traits() infra.Traits {
-	return infra.Traits{Kind: task.Slurm, Title: title, JobCPUs: 1}
+	return infra.Traits{Kind: task.Slurm, Title: title, JobCPUs: 1, SSHProxy: infra.SSHProxy{
+		Path: "/slurm-job-ssh-proxy", Disconnected: "SSHToSlurmJobDisconnected", Unreachable: "SrunProcessExit",
+	}}
 }
 
 // Site implements [infra.Provider]. The site is also an [infra.Stager].
