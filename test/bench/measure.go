@@ -46,12 +46,12 @@ func (s *session) measure(m measure) {
 
 func seconds(x float64) string {
 	if x < 1 {
-		return fmt.Sprintf("%.3g ms", x*1000)
+		return fmt.Sprintf("%.1f ms", x*1000)
 	}
-	return fmt.Sprintf("%.3g s", x)
+	return fmt.Sprintf("%.2f s", x)
 }
 
-func megabytes(x float64) string { return fmt.Sprintf("%.3g MB", x/1e6) }
+func megabytes(x float64) string { return fmt.Sprintf("%.1f MB", x/1e6) }
 
 func median(sorted []float64) float64 {
 	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2

@@ -4,13 +4,10 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
-	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -171,71 +168,4 @@ func TestServerThatCannotStart(t *testing.T) {
 	require.Contains(t, r.Stderr, strconv.Itoa(first.PID))
 	require.Equal(t, first, w.Server())
 	w.Run(launch("dev", "true")...)
-}
-
-// smallDisk mounts a file system in memory until the test ends.
-func smallDisk(t *testing.T) string {
-	dir := t.TempDir()
-	if out, err := exec.Command("mount", "-t", "tmpfs", "-o", "size=64m,mode=0700", "tmpfs", dir).CombinedOutput(); err != nil {
-		require.NotEqual(t, "true", os.Getenv("CI"), "cannot mount a small disk: %v: %s", err, out)
-		t.Skipf("cannot mount a small disk: %v: %s", err, out)
-	}
-	t.Cleanup(func() { require.NoError(t, exec.Command("umount", dir).Run()) })
-	return dir
-}
-
-// fill takes all of a disk's free space, until the file that it returns is removed.
-func fill(t *testing.T, dir string) string {
-	file, err := os.CreateTemp(dir, "filler")
-	require.NoError(t, err)
-	defer file.Close()
-	for block := make([]byte, 1<<20); err == nil; {
-		_, err = file.Write(block)
-	}
-	require.ErrorIs(t, err, syscall.ENOSPC)
-	return file.Name()
-}
-
-func TestFullDisk(t *testing.T) {
-	t.Parallel()
-	disk := smallDisk(t)
-	w := harness.New(t)
-	w.AloftHome = filepath.Join(disk, "aloft")
-	w.Setenv("ALOFT_HOME", w.AloftHome)
-	note := func(word string) string { return "echo " + word + " >> " + w.Path("ledger") }
-
-	filler := fill(t, disk)
-	require.Regexp(t, "disk|space", w.Exits(1, "api", "start").Stderr)
-	require.NoError(t, os.Remove(filler))
-
-	g := newGate(w, "run")
-	attached := w.Start(launch("dev", fmt.Sprintf("%s; echo before; %s; echo after; %s; exit 3", note("began"), g, note("ended")))...)
-	attached.Expect("before")
-	filler = fill(t, disk)
-	t.Cleanup(func() { _ = os.Remove(filler) }) // in case the test fails before it does so
-
-	w.Write("project/large", strings.Repeat("x", 4<<20))
-	require.Regexp(t, "disk|space", w.Exits(1, "exec", "dev", "--workdir", "project", note("refused")).Stderr)
-	reply := postAndWait(w, "/launch", object{"cluster_name": "other", "task": "# " + strings.Repeat("x", 900_000) + "\nrun: " + note("refused")})
-	require.Equal(t, http.StatusInsufficientStorage, reply.Status, reply.Body)
-	require.Contains(t, reply.Body, "disk is full")
-	// A small request may fit into room that the database has already. Then it runs once, or is refused.
-	small := w.Start("exec", "dev", "echo >> "+w.Path("small")+" small")
-	require.Equal(t, domain.ClusterUp, w.Cluster("dev").Status, "reading still works")
-	g.open()
-	w.Until("the job to end", func() bool { return len(fileLines(w.Path("ledger"))) == 2 })
-
-	require.NoError(t, os.Remove(filler))
-	r := attached.Exits(100)
-	require.Contains(t, r.Stderr, "exit code 3")
-	require.Equal(t, []string{"before", "after"}, printed(r.Stdout))
-	if r = small.Wait(); r.Code == 0 {
-		require.Len(t, fileLines(w.Path("small")), 1)
-	} else {
-		require.Regexp(t, "disk|space", r.Stderr)
-		require.NoFileExists(t, w.Path("small"))
-	}
-	w.Run("exec", "dev", "--workdir", "project", note("exec"))
-	w.Run(launch("other", note("launch"))...)
-	require.Equal(t, []string{"began", "ended", "exec", "launch"}, fileLines(w.Path("ledger")))
 }

@@ -183,7 +183,7 @@ func TestLaunchOnAnExistingCluster(t *testing.T) {
 	w.Write("task.yaml", "setup: echo x >> ~/setups\nrun: grep -c x ~/setups\n")
 	setups := func(args ...string) string { return strings.Join(printed(w.Run(args...).Stdout), " ") }
 	require.Equal(t, "1", setups(launch("dev", "task.yaml")...))
-	hash, agent := w.Cluster("dev").ClusterHash, agentPID(w, "dev", 0)
+	hash, agent := w.Cluster("dev").ClusterHash, agentPID(w, 0)
 	require.Equal(t, "2", setups(launch("dev", "task.yaml")...))
 	require.Equal(t, "2", setups(launch("dev", "task.yaml", "--fast")...))
 	require.Equal(t, "2", setups("exec", "dev", "task.yaml"))
@@ -194,7 +194,7 @@ func TestLaunchOnAnExistingCluster(t *testing.T) {
 		require.Contains(t, r.Stderr, "aloft down dev")
 	}
 	require.Equal(t, domain.ClusterUp, w.Cluster("dev").Status)
-	require.Equal(t, agent, agentPID(w, "dev", 0))
+	require.Equal(t, agent, agentPID(w, 0))
 
 	w.Run("stop", "dev")
 	require.Equal(t, "3", setups(launch("dev", "task.yaml")...))
@@ -212,7 +212,7 @@ func TestKilledAgent(t *testing.T) {
 			cli := w.Start(launch("dev", "--num-nodes", "2", "echo kept | tee file; "+g.String())...)
 			cli.Expect("kept")
 			g.await(2)
-			require.NoError(t, syscall.Kill(agentPID(w, "dev", rank), syscall.SIGKILL))
+			require.NoError(t, syscall.Kill(agentPID(w, rank), syscall.SIGKILL))
 
 			require.Contains(t, cli.Exits(100).Stderr, "FAILED_DRIVER")
 			w.AwaitCluster("dev", domain.ClusterInit)

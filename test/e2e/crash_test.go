@@ -27,6 +27,8 @@ type trial struct {
 	// setup and run go in the middle of the task's scripts.
 	setup, run string
 	code       int // of the task
+	// release lets a held launch go on, together with opening the gate.
+	release func()
 }
 
 const linesEachHalf = 150
@@ -85,81 +87,72 @@ func (tr *trial) verify(t *testing.T) {
 	require.Equal(t, domain.RequestSucceeded, launches[0].Status)
 }
 
-// phases each bring a launch to some point and hold it there. They return what
-// must be done, beside opening the gate, to let it go on.
-var phases = map[string]func(*trial) (release func()){
-	"upload": func(tr *trial) func() {
+// phases each bring a launch to some point and hold it there.
+var phases = map[string]func(*trial){
+	"upload": func(tr *trial) {
 		const size = 8 << 20
 		tr.Write("project/big", strings.Repeat("x", size))
 		tr.run = fmt.Sprintf("[ $(wc -c < big) = %d ] || exit 9", size)
 		line := newLine(tr.World, func(sent int, _ []byte) bool { return sent > size/2 })
 		tr.start(line.env, "--workdir", "project")
 		line.awaitStall()
-		return line.cut
+		tr.release = line.cut
 	},
-	"admitted": func(tr *trial) func() { // the launch is recorded, and the CLI never hears of it
+	"admitted": func(tr *trial) { // the launch is recorded, and the CLI never hears of it
 		line := newLine(tr.World, func(_ int, reply []byte) bool {
 			return strings.Contains(strings.ToLower(string(reply)), strings.ToLower(rest.HeaderRequestID))
 		})
 		tr.start(line.env)
 		line.awaitStall()
-		return line.cut
+		tr.release = line.cut
 	},
-	"planning": func(tr *trial) func() {
+	"planning": func(tr *trial) {
 		tr.Script("nvidia-smi", tr.gate.String()+"\n"+listGPUs)
 		tr.start(nil, "--gpus", "H100:1")
 		tr.gate.await(2) // the first is the check at boot
-		return nil
 	},
-	"provisioning": func(tr *trial) func() {
+	"provisioning": func(tr *trial) {
 		tr.startServerWithSlowAgents()
 		tr.start(nil)
 		tr.gate.await(2)
-		return nil
 	},
-	"git fetch": func(tr *trial) func() {
+	"git fetch": func(tr *trial) {
 		tr.startWithSlowGit()
-		return nil
 	},
-	"sync": func(tr *trial) func() {
+	"sync": func(tr *trial) {
 		tr.startWithSlowGit()
-		thaw := tr.freezeAgent(1)
+		tr.release = tr.freezeAgent(1)
 		tr.gate.open()
 		tr.awaitHeadSynced()
-		return thaw
 	},
-	"submit": func(tr *trial) func() {
+	"submit": func(tr *trial) {
 		tr.startWithSlowGit()
 		thawWorker := tr.freezeAgent(1)
 		tr.gate.open()
 		tr.awaitHeadSynced()
-		thawHead := tr.freezeAgent(0)
+		tr.release = tr.freezeAgent(0)
 		thawWorker()
 		// The job's row comes just before the call to the head. It does not come
 		// if the head froze before it had answered the sync, which is a fair moment too.
 		giveUp := time.Now().Add(3 * time.Second)
 		tr.Until("the job's row", func() bool { return tr.Job("dev", 1).Status == domain.JobInit || time.Now().After(giveUp) })
-		return thawHead
 	},
-	"setup": func(tr *trial) func() {
+	"setup": func(tr *trial) {
 		tr.setup = tr.gate.String()
 		tr.start(nil)
 		tr.cli.Expect("setup begins")
 		tr.gate.await(2)
-		return nil
 	},
-	"run": func(tr *trial) func() {
+	"run": func(tr *trial) {
 		tr.run, tr.code = tr.gate.String(), 7
 		tr.start(nil)
 		tr.cli.Expect(fmt.Sprint("early ", linesEachHalf))
 		tr.gate.await(2)
-		return nil
 	},
-	"teardown": func(tr *trial) func() { // what setup left behind is slow to die
+	"teardown": func(tr *trial) { // what setup left behind is slow to die
 		tr.setup = fmt.Sprintf("(trap '%s; exit' TERM; while :; do sleep 0.05; done) >/dev/null 2>&1 &", tr.gate)
 		tr.start(nil)
 		tr.gate.await(1)
-		return nil
 	},
 }
 
@@ -196,7 +189,7 @@ func (tr *trial) awaitHeadSynced() {
 }
 
 func (tr *trial) freezeAgent(rank int) (thaw func()) {
-	agent, err := os.FindProcess(agentPID(tr.World, "dev", rank))
+	agent, err := os.FindProcess(agentPID(tr.World, rank))
 	require.NoError(tr.T, err)
 	require.NoError(tr.T, agent.Signal(syscall.SIGSTOP))
 	thaw = func() { _ = agent.Signal(syscall.SIGCONT) } // it may have ended
@@ -204,18 +197,15 @@ func (tr *trial) freezeAgent(rank int) (thaw func()) {
 	return thaw
 }
 
-func newTrial(t *testing.T) *trial {
-	w := newWorld(t)
-	return &trial{World: w, gate: newGate(w, "gate")}
+func trialIn(w *harness.World) *trial {
+	return &trial{World: w, gate: newGate(w, "gate"), release: func() {}}
 }
 
 func interruptPhase(t *testing.T, phase string, takeAway func(*harness.World)) {
-	tr := newTrial(t)
-	release := phases[phase](tr)
+	tr := trialIn(newWorld(t))
+	phases[phase](tr)
 	takeAway(tr.World)
-	if release != nil {
-		release()
-	}
+	tr.release()
 	tr.gate.open()
 	tr.StartServer()
 	tr.verify(t)
@@ -240,7 +230,7 @@ func TestServerKilledAtRandom(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			tr := newTrial(t)
+			tr := trialIn(newWorld(t))
 			tr.code = int(seed % 2)
 			tr.Write("project/file", "text")
 			tr.StartServer()

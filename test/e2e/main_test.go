@@ -99,10 +99,10 @@ func nodeHome(w *harness.World, cluster string, rank int) string {
 	return only(w, filepath.Join(w.AloftHome, "clusters", cluster+"-*", "node"+strconv.Itoa(rank)))
 }
 
-// agentPID is the process id of a local node's agent.
-func agentPID(w *harness.World, cluster string, rank int) int {
+// agentPID is the process id of an agent of the local cluster "dev".
+func agentPID(w *harness.World, rank int) int {
 	w.T.Helper()
-	contact, err := statedir.ReadContact(only(w, filepath.Join(w.AloftHome, "clusters", cluster+"-*", "agents", "*", "node"+strconv.Itoa(rank))))
+	contact, err := statedir.ReadContact(only(w, filepath.Join(w.AloftHome, "clusters", "dev-*", "agents", "*", "node"+strconv.Itoa(rank))))
 	require.NoError(w.T, err)
 	return contact.PID
 }

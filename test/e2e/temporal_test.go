@@ -108,7 +108,7 @@ func TestTerminatedWorkflowIsTakenUp(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []string{"Cluster", "Launch"} {
 		t.Run(kind, func(t *testing.T) {
-			tr := newTrial(t)
+			tr := trialIn(newWorld(t))
 			tr.startWithSlowGit()
 			awaitRun(tr.World, "ExecutionStatus='Running' AND WorkflowType='"+kind+"'").terminate(tr.World)
 			tr.gate.await(2) // its successor

@@ -53,7 +53,7 @@ func printOnWorker(t *testing.T, most int64, script string, want func(to io.Writ
 	cli := w.Spawn(cmd)
 	start.await(1)
 
-	watched := map[string]int{"server": w.Server().PID, "head": agentPID(w, "dev", 0), "worker": agentPID(w, "dev", 1), "CLI": cli.PID()}
+	watched := map[string]int{"server": w.Server().PID, "head": agentPID(w, 0), "worker": agentPID(w, 1), "CLI": cli.PID()}
 	before, peak := map[string]int64{}, map[string]int64{}
 	for name, pid := range watched {
 		before[name] = harness.Memory(pid, "status", "VmHWM")
