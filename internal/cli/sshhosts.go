@@ -68,7 +68,7 @@ func (a *app) syncHosts(ctx context.Context, clusters []rest.ClusterRef, gone fu
 			continue
 		}
 		access, failure := a.client.SSHAccess(ctx, c.ClusterName)
-		if failure == nil && access.ClusterHash == c.ClusterHash {
+		if failure == nil && access.ClusterName == c.ClusterName && access.ClusterHash == c.ClusterHash {
 			added[c.ClusterName] = access
 		} else if domain.KindOf(failure) != domain.ErrNoCluster { // it may have taken itself down already
 			err = failure
