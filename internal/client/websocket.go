@@ -14,7 +14,8 @@ import (
 const (
 	// handshakeTimeout bounds the wait for the server to agree to a WebSocket.
 	handshakeTimeout = 30 * time.Second
-	socketBufferSize = 64 << 10
+	// socketBufferSize holds the largest message that we send, which would otherwise be split.
+	socketBufferSize = 256 << 10
 )
 
 // WebSocket opens a WebSocket to one of the server's routes. Like any call it
