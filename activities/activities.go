@@ -120,7 +120,10 @@ func verdict(ctx context.Context, err error, hide *redact.Redactor) error {
 	}
 	message := hide.String(err.Error())
 	if kind := domain.KindOf(err); kind != "" {
-		return temporal.NewNonRetryableApplicationError(message, string(kind), nil)
+		// Benign keeps it out of the server's log: it is the user's to mend, and they are told.
+		return temporal.NewApplicationErrorWithOptions(message, string(kind), temporal.ApplicationErrorOptions{
+			NonRetryable: true, Category: temporal.ApplicationErrorCategoryBenign,
+		})
 	}
 	if activity.GetInfo(ctx).Attempt == complainAt {
 		progress.Warn(ctx, "Still trying: %s", message)

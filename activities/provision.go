@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"go.temporal.io/sdk/activity"
+
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/progress"
@@ -134,7 +136,9 @@ func (a *Activities) create(ctx context.Context, w *work, held domain.Allocation
 			return err
 		}
 	}
-	progress.Phase(ctx, "Provisioning %s on %s", held.Placement.Size(), held.Placement.Infra())
+	if activity.GetInfo(ctx).Attempt == 1 {
+		progress.Phase(ctx, "Provisioning %s on %s", held.Placement.Size(), held.Placement.Infra())
+	}
 	seen, err := site.Create(ctx, order)
 	// Temporal may have given up on this attempt and gone on, even to the release.
 	ctx = context.WithoutCancel(ctx)

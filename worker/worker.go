@@ -26,9 +26,7 @@ func Run(ctx context.Context, temporal client.Client, steps *activities.Activiti
 		// A busy machine can hold a goroutine up for longer than the default of a second.
 		DeadlockDetectionTimeout: workflows.TaskTimeout,
 	})
-	w.RegisterWorkflow(workflows.Cluster)
-	w.RegisterWorkflow(workflows.Launch)
-	w.RegisterWorkflow(workflows.Inquiry)
+	workflows.Register(w)
 	w.RegisterActivity(steps)
 	if err := w.Start(); err != nil {
 		return err

@@ -21,6 +21,13 @@ import (
 // that was under way in a killed worker waits for another.
 const TaskTimeout = 4 * time.Second
 
+// Register registers every workflow with a worker or a replayer.
+func Register(r interface{ RegisterWorkflow(any) }) {
+	r.RegisterWorkflow(Cluster)
+	r.RegisterWorkflow(Launch)
+	r.RegisterWorkflow(Inquiry)
+}
+
 // steps lends its methods' names; the worker has the real one.
 var steps *activities.Activities
 
