@@ -137,7 +137,7 @@ func (t *tunnel) toNode(node io.Writer) ending {
 
 func (t *tunnel) receive(message io.Reader, buf []byte, node io.Writer) error {
 	data, err := fill(message, buf)
-	if t.framed && (err == nil || err == io.EOF) {
+	if t.framed && (err == nil || errors.Is(err, io.EOF)) {
 		if len(data) == 0 || data[0] != rest.FrameData {
 			return t.control(data)
 		}
@@ -147,7 +147,7 @@ func (t *tunnel) receive(message io.Reader, buf []byte, node io.Writer) error {
 		if len(data) > 0 {
 			_, _ = node.Write(data) // if the node has gone, toClient finds out
 		}
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err

@@ -100,7 +100,7 @@ func (t *Tunnel) Read(p []byte) (n int, err error) {
 	for n == 0 && err == nil && len(p) > 0 {
 		if t.message == nil {
 			err = t.nextMessage()
-		} else if n, err = t.message.Read(p); err == io.EOF {
+		} else if n, err = t.message.Read(p); errors.Is(err, io.EOF) {
 			t.message, err = nil, nil
 		}
 	}

@@ -396,7 +396,8 @@ func TestPortForward(t *testing.T) {
 	require.Contains(t, w.Exits(2, "port-forward", "dev", "80;id").Stderr, "is not [LOCAL:]PORT")
 	require.Contains(t, w.Exits(2, "port-forward", "dev").Stderr, "name a port")
 	require.Contains(t, w.Exits(1, "port-forward", "dev", port+":"+unusedPort(t)).Stderr, "choose another local port")
-	require.Contains(t, w.Run("port-forward", "dev", port).Stderr, "is this machine")
+	w.Run(launch("web", "--ports", port, "true")...)
+	require.Contains(t, w.Run("port-forward", "web").Stderr, "is this machine, so its port "+port)
 
 	p := w.Start("port-forward", "dev-worker1", "0:"+port)
 	p.Expect(" -> dev-worker1:" + port)
