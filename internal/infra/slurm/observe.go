@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -229,6 +230,9 @@ func (s *site) verdict(job slurmtext.Job, st state, dir jobdir.Dir, output strin
 	return words
 }
 
+// routine matches the lines of a job's output that explain no failure.
+var routine = regexp.MustCompile(`level=INFO|\*\*\*|lacks support for cpu binding`)
+
 // causeIn returns the first of our complaints in a job's output, with what srun or a container runtime said before it.
 func causeIn(output string) string {
 	var lines []string
@@ -239,7 +243,7 @@ func causeIn(output string) string {
 			lines = append(lines[max(0, len(lines)-causeLines):], complaint)
 			return strings.Join(lines, "; ")
 		}
-		if line != "" && !strings.Contains(line, "level=INFO") && !strings.Contains(line, "***") {
+		if line != "" && !routine.MatchString(line) {
 			lines = append(lines, line)
 		}
 	}

@@ -120,10 +120,10 @@ var (
 
 // Classify sorts what a failed sbatch printed.
 func Classify(said string) Failure {
-	switch {
-	case notNow.MatchString(said):
+	switch words := Complaint("sbatch", said); { // not a wrapper's banner
+	case notNow.MatchString(words):
 		return NotNow
-	case unsure.MatchString(said) || !never.MatchString(said):
+	case unsure.MatchString(words) || !never.MatchString(said):
 		return Unsure
 	}
 	return Never
