@@ -169,7 +169,7 @@ func (s *site) currentKeeper() (*link.Keeper, error) {
 		return s.keeper, nil
 	}
 	if s.keeper != nil {
-		go s.keeper.Close() //nolint:errcheck // it has no failure to report
+		go s.keeper.Close()
 	}
 	s.route, s.session = want, nil
 	s.keeper = link.NewKeeper(link.Options{
