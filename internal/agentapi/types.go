@@ -42,6 +42,8 @@ type Config struct {
 	Cloud       string `json:"cloud"`
 	Region      string `json:"region,omitempty"`
 	Zone        string `json:"zone,omitempty"`
+	// Lasting is a folder that outlives the cluster and that the site's other clusters see. Empty means none.
+	Lasting string `json:"lasting,omitempty"`
 }
 
 // Node is one member of a cluster.
@@ -65,6 +67,8 @@ type Job struct {
 	Run      string            `json:"run,omitempty"`
 	Envs     map[string]string `json:"envs,omitempty"`
 	Secrets  map[string]string `json:"secrets,omitempty"`
+	// Managed is set for an attempt at a managed task.
+	Managed *Managed `json:"managed,omitempty"`
 }
 
 // Submission queues a job, sets autostop, or does both at once, so that an idle
@@ -72,6 +76,8 @@ type Job struct {
 type Submission struct {
 	Job      *Job             `json:"job,omitempty"`
 	Autostop *domain.Autostop `json:"autostop,omitempty"` // nil leaves the setting alone
+	// Hooks replace the cluster's, unless nil. They run with the variables of the submission's job.
+	Hooks []Hook `json:"hooks"`
 }
 
 // EventKind says what an [Event] records. Readers skip kinds that they do not know.
@@ -100,6 +106,8 @@ type Event struct {
 	LogSize int64 `json:"log_size,omitempty"`
 	// Down says that a released cluster's files are to be deleted too.
 	Down bool `json:"down,omitempty"`
+	// Cause says what ended a job from outside.
+	Cause domain.EndCause `json:"cause,omitempty"`
 }
 
 // Cursor says how much of an agent's records a reader has, in bytes.

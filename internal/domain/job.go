@@ -21,6 +21,7 @@ type Job struct {
 	ExitCode     *int  // of the first rank that failed, or 0; nil if none exited
 	ExitCodes    []int // by rank
 	Reason       string
+	Cause        EndCause
 	// LogSize is the final size of its log, once it has finished.
 	LogSize int64
 	// LogStored is how much of its log the server holds.
@@ -41,6 +42,7 @@ type JobChange struct {
 	ExitCode  *int
 	ExitCodes []int
 	Reason    string
+	Cause     EndCause
 	LogSize   int64
 }
 

@@ -71,6 +71,9 @@ type JobRecovery struct {
 	Strategy            string `json:"strategy,omitempty"` // empty: the default
 	MaxRestartsOnErrors int    `json:"max_restarts_on_errors,omitempty"`
 	RecoverOnExitCodes  []int  `json:"recover_on_exit_codes,omitempty"`
+	// WarningSignal, such as "USR1", goes to every rank GraceSeconds before a time limit. Zero values mean the defaults.
+	WarningSignal string `json:"warning_signal,omitempty"`
+	GraceSeconds  *int   `json:"grace_seconds,omitempty"`
 }
 
 // PortRange is the ports From to To, both included.

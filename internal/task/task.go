@@ -79,6 +79,9 @@ type Task struct {
 	Metadata        json.RawMessage    `json:"metadata,omitempty"` // written by SkyPilot's client
 
 	Lines Lines `json:"lines,omitempty"`
+
+	// MaxDurationSeconds bounds a managed task's running time over all its attempts; 0 is no limit.
+	MaxDurationSeconds int `json:"max_duration_seconds,omitempty"`
 }
 
 // Workdir is a folder on the user's machine (Path) or a git repository (URL), never both.
