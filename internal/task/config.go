@@ -1,6 +1,9 @@
 package task
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"slices"
+)
 
 // Config is a task's `config` section: settings that it overrides for itself.
 type Config struct {
@@ -42,4 +45,14 @@ type Hook struct {
 	Run            string   `json:"run"`
 	Events         []string `json:"events"` // of stop, preemption and down
 	TimeoutSeconds int      `json:"timeout_seconds"`
+}
+
+// AllHooks returns the hooks of the task on one of its candidates: those of
+// config.hooks, then of resources.hooks, then resources.autostop.hook.
+func (t *Task) AllHooks(r Resources) []Hook {
+	hooks := slices.Concat(t.Config.Hooks, r.Hooks)
+	if r.AutostopHook != nil {
+		hooks = append(hooks, *r.AutostopHook)
+	}
+	return hooks
 }

@@ -30,8 +30,30 @@ func (n Notice) In(filename string) string {
 }
 
 // Notices covers the file as a whole, but not its tasks.
-func (f *File) Notices() []Notice {
-	return append(notices(f.gaps(), f.Lines), f.Remarks...)
+func (f *File) Notices() []Notice { return slices.Clone(f.Remarks) }
+
+// ClusterNotices is what a plain launch or exec adds, for the file, its tasks and their candidates.
+func (f *File) ClusterNotices() []Notice {
+	all := notices(f.clusterGaps(), f.Lines)
+	for i := range f.Tasks {
+		t := &f.Tasks[i]
+		all = append(all, notices(t.clusterGaps(), t.Lines)...)
+		for _, r := range t.Candidates {
+			all = append(all, notices(r.clusterGaps(), r.Lines)...)
+		}
+	}
+	return inOrder(all)
+}
+
+// JobNotices is what a managed job adds, likewise.
+func (f *File) JobNotices() []Notice {
+	var all []Notice
+	for i := range f.Tasks {
+		for _, r := range f.Tasks[i].Candidates {
+			all = append(all, notices(r.jobGaps(), r.Lines)...)
+		}
+	}
+	return inOrder(all)
 }
 
 // Notices covers the task, but not its candidates or its unset variables.
@@ -56,6 +78,11 @@ func (f *File) AllNotices() []Notice {
 			all = append(all, r.Notices()...)
 		}
 	}
+	return inOrder(all)
+}
+
+// inOrder sorts notices by line, and keeps each once.
+func inOrder(all []Notice) []Notice {
 	slices.SortFunc(all, func(a, b Notice) int {
 		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Field, b.Field), cmp.Compare(a.Message, b.Message))
 	})

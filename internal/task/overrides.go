@@ -20,6 +20,10 @@ type Overrides struct {
 	Ports        []string `json:"ports,omitempty"`
 	UseSpot      *bool    `json:"use_spot,omitempty"`
 	ImageID      string   `json:"image_id,omitempty"`
+	// JobRecovery is a strategy. It leaves the other fields of job_recovery as they are.
+	JobRecovery string `json:"job_recovery,omitempty"`
+	MaxDuration string `json:"max_duration,omitempty"`
+	Priority    string `json:"priority,omitempty"`
 	// Envs holds --env-file and then --env, with bare names already looked up.
 	Envs    map[string]string `json:"envs,omitempty"`
 	Secrets map[string]string `json:"secrets,omitempty"`

@@ -21,6 +21,7 @@ type Resources struct {
 	InstanceType string           `json:"instance_type,omitempty"`
 	Autostop     *domain.Autostop `json:"autostop,omitempty"` // nil: not given; `autostop: false` is not Enabled
 	AutostopHook *Hook            `json:"autostop_hook,omitempty"`
+	Hooks        []Hook           `json:"hooks,omitempty"`
 	JobRecovery  *JobRecovery     `json:"job_recovery,omitempty"`
 	Priority     int              `json:"priority,omitempty"`
 	Ports        []PortRange      `json:"ports,omitempty"` // sorted and merged

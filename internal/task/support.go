@@ -24,11 +24,38 @@ type gap struct {
 	message string
 }
 
-func (f *File) gaps() []gap {
+// The clusterGaps are for a plain launch or exec, and the jobGaps for a managed job.
+
+const (
+	useJobs  = "run it with `aloft jobs launch`"
+	onlyJobs = "has no effect: it is for managed jobs; " + useJobs
+)
+
+func (f *File) clusterGaps() []gap {
 	group := f.Execution == Parallel
 	return []gap{
-		{"execution", group, refuse, "job groups are not supported; put each task in a file of its own"},
-		{"pipeline", !group && len(f.Tasks) > 1, refuse, "several tasks in one file are not supported; put each in a file of its own"},
+		{"execution", group, refuse, "a job group is a managed job; " + useJobs},
+		{"pipeline", !group && len(f.Tasks) > 1, refuse, "a file with several tasks is a managed job; " + useJobs},
+	}
+}
+
+func (t *Task) clusterGaps() []gap {
+	return []gap{
+		{"max_duration", t.MaxDurationSeconds > 0, refuse, "only a managed job is held to it; remove it, or " + useJobs},
+		{"event_callback", t.EventCallback != "", warn, onlyJobs},
+	}
+}
+
+func (r Resources) clusterGaps() []gap {
+	return []gap{
+		{"resources.job_recovery", r.JobRecovery != nil, warn, onlyJobs},
+		{"resources.priority", r.Priority != 0, warn, onlyJobs},
+	}
+}
+
+func (r Resources) jobGaps() []gap {
+	return []gap{
+		{"resources.autostop", r.Autostop != nil && r.Autostop.Enabled, warn, "has no effect: a managed job frees its nodes as soon as it ends"},
 	}
 }
 
@@ -38,10 +65,8 @@ func (t *Task) gaps() []gap {
 		{"service", t.Service != nil, refuse, "serving is not supported; remove the section to run the task as a job"},
 		{"pool", t.Pool != nil, refuse, "worker pools are not supported; remove the section to launch one cluster"},
 		{"volumes", len(t.Volumes) > 0, refuse, "volumes are not supported; use file_mounts, or a path that the nodes already have"},
-		{"event_callback", t.EventCallback != "", refuse, "callbacks are not supported; remove it"},
 		{"managed_secrets", len(t.ManagedSecrets) > 0, refuse, "secrets held by the server are not supported; list them under secrets and pass --secret"},
 		{"api_server_access", t.APIServerAccess, refuse, "tasks are not given access to the server; remove it, and pass a token with --secret"},
-		{"config.hooks", len(c.Hooks) > 0, refuse, "hooks are not supported; remove them, or trap the signal in run"},
 		{"config.active_workspace", c.ActiveWorkspace != "" && c.ActiveWorkspace != "default", refuse, "only the workspace default exists; remove it"},
 
 		{"inputs", len(t.Inputs) > 0, warn, "has no effect: it only prices transfers between public clouds"},
@@ -73,9 +98,6 @@ func (r Resources) gaps() []gap {
 		{"resources.instance_type", r.InstanceType != "", refuse,
 			r.InstanceType + " is a public cloud's instance type; ask for cpus, memory and accelerators, or pass --instance-type none"},
 		{"resources.use_spot", r.UseSpot, refuse, "spot instances are not supported; remove it, or pass --no-use-spot"},
-		{"resources.job_recovery", r.JobRecovery != nil, refuse, "managed jobs are not supported, so nothing would recover the task; remove it"},
-		{"resources.autostop.hook", r.AutostopHook != nil, refuse, "hooks are not supported; remove it"},
-		{"resources.hooks", other("hooks"), refuse, "hooks are not supported; remove them, or trap the signal in run"},
 		{"resources.volumes", other("volumes"), refuse, "volumes are not supported; use file_mounts, or a path that the nodes already have"},
 		{"resources.accelerator_args", other("accelerator_args"), refuse, "these are for a public cloud's TPUs, which are not supported; remove them"},
 		{"resources.local_disk", other("local_disk"), refuse, "a public cloud's instance storage is not supported; remove it"},
@@ -85,8 +107,7 @@ func (r Resources) gaps() []gap {
 		{"resources.ephemeral_storage", other("ephemeral_storage"), warn, "has no effect: nodes keep the disks that they have"},
 		{"resources.network_tier", r.NetworkTier != "", warn, "has no effect: nodes keep the network that they have"},
 		{"resources.labels", len(r.Labels) > 0, warn, "has no effect: nodes are not labelled"},
-		{"resources.priority", r.Priority != 0, warn, "has no effect: jobs start in the order of their submission"},
-		{"resources.priority_class", other("priority_class"), warn, "has no effect: jobs start in the order of their submission"},
+		{"resources.priority_class", other("priority_class"), warn, "has no effect: there are no classes; give priority a number"},
 		{"resources.max_hourly_cost", other("max_hourly_cost"), warn, "has no effect: nodes have no price"},
 	}
 }

@@ -48,7 +48,7 @@ type File struct {
 
 // Task is one task, after the command line's overrides and the substitution of variables.
 type Task struct {
-	Name     string   `json:"name,omitempty"` // empty when not given
+	Name     string   `json:"name,omitempty"` // empty when not given, except that one of several is JOB-INDEX
 	NumNodes int      `json:"num_nodes"`      // at least 1
 	Setup    string   `json:"setup,omitempty"`
 	Run      string   `json:"run,omitempty"`

@@ -16,14 +16,14 @@ const clientConfigKey = "_cluster_config_overrides"
 
 var (
 	// otherResourceKeys go to [task.Resources.Other].
-	otherResourceKeys = []string{"volumes", "accelerator_args", "hooks", "ephemeral_storage", "local_disk", "max_hourly_cost", "priority_class"}
+	otherResourceKeys = []string{"volumes", "accelerator_args", "ephemeral_storage", "local_disk", "max_hourly_cost", "priority_class"}
 	candidateKeys     = slices.Concat([]string{
 		"infra", "cloud", "region", "zone", "cpus", "memory", "accelerators", "gpus", "instance_type", "autostop", "job_recovery",
-		"priority", "ports", "image_id", "use_spot", "labels", "disk_size", "disk_tier", "network_tier", clientConfigKey,
+		"hooks", "priority", "ports", "image_id", "use_spot", "labels", "disk_size", "disk_tier", "network_tier", clientConfigKey,
 		// SkyPilot's client derives these from other fields, which have their own notices.
 		"_docker_login_config", "_is_image_managed", "_requires_fuse", "_no_missing_accel_warnings",
 	}, otherResourceKeys)
-	resourceKeys = slices.Concat(candidateKeys, []string{"any_of", "ordered"})
+	resourceKeys = slices.Concat(candidateKeys, []string{"any_of", "ordered", "max_duration"})
 )
 
 // fields are one candidate's values, by key, before they are read.
@@ -35,7 +35,7 @@ func (p *parser) candidates(t *task.Task, n *node, o flags) (clientConfig *node)
 	layers := p.layers(n, outer["accelerators"])
 	seen := map[string]bool{}
 	for i, layer := range layers {
-		f := outer.under(layer).under(o.resources)
+		f := outer.under(layer).underFlags(o.resources)
 		if i == 0 {
 			clientConfig = f[clientConfigKey]
 		} else if other := f[clientConfigKey]; !bytes.Equal(other.json(), clientConfig.json()) {
@@ -130,6 +130,17 @@ func (f fields) under(top fields) fields {
 	maps.Copy(merged, top)
 	if labels := overlay(f["labels"], top["labels"]); labels != nil {
 		merged["labels"] = labels
+	}
+	return merged
+}
+
+// underFlags is under, except that --job-recovery replaces only the strategy.
+func (f fields) underFlags(flags fields) fields {
+	merged := f.under(flags)
+	if recovery, flag := f["job_recovery"], flags["job_recovery"]; recovery.is(mapKind) && !flag.absent() {
+		strategy := *flag
+		strategy.key = "strategy"
+		merged["job_recovery"] = overlay(recovery, &node{kind: mapKind, kids: []*node{&strategy}})
 	}
 	return merged
 }

@@ -12,6 +12,7 @@ import (
 // flags are the overrides as nodes, so that they pass the same checks as the
 // file's fields. A flag that was not given is nil.
 type flags struct {
+	maxDuration             *node
 	name, numNodes          *node
 	workdir, gitURL, gitRef *node
 	envs, secrets           []*node
@@ -27,13 +28,14 @@ func (p *parser) flags(o task.Overrides) flags {
 		return flagNode(flag, value)
 	}
 	f := flags{
-		name:      given("--name", o.Name),
-		workdir:   given("--workdir", o.Workdir),
-		gitURL:    given("--git-url", o.GitURL),
-		gitRef:    given("--git-ref", o.GitRef),
-		envs:      varFlags("--env", o.Envs),
-		secrets:   varFlags("--secret", o.Secrets),
-		resources: fields{},
+		name:        given("--name", o.Name),
+		workdir:     given("--workdir", o.Workdir),
+		gitURL:      given("--git-url", o.GitURL),
+		gitRef:      given("--git-ref", o.GitRef),
+		maxDuration: given("--max-duration", o.MaxDuration),
+		envs:        varFlags("--env", o.Envs),
+		secrets:     varFlags("--secret", o.Secrets),
+		resources:   fields{},
 	}
 	if o.NumNodes != nil {
 		f.numNodes = flagNode("--num-nodes", strconv.Itoa(*o.NumNodes))
@@ -49,6 +51,8 @@ func (p *parser) flags(o task.Overrides) flags {
 		"network_tier":  given("--network-tier", o.NetworkTier),
 		"ports":         given("--ports", strings.Join(o.Ports, ",")),
 		"image_id":      given("--image-id", o.ImageID),
+		"job_recovery":  given("--job-recovery", o.JobRecovery),
+		"priority":      given("--priority", o.Priority),
 	} {
 		if n == nil {
 			continue

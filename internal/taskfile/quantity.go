@@ -14,6 +14,7 @@ var (
 	decimalPattern  = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$`)
 	sizePattern     = regexp.MustCompile(`(?i)^([\d.]+) ?(?:([kmgtp])(?:b|i|ib)?)?$`)
 	durationPattern = regexp.MustCompile(`(?i)^(\d{1,9}) ?([smhdw]?)$`)
+	spanPattern     = regexp.MustCompile(`^(\d{1,9}) ?([smhdw]) ?`)
 	portPattern     = regexp.MustCompile(`^(\d{1,5})(?: *- *(\d{1,5}))?$`)
 	gpuNamePattern  = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9._-]{0,62}$`)
 	// A number alone is a count, unless it is long enough for a model, such as 4090.
@@ -101,8 +102,29 @@ func (p *parser) duration(n *node, unit int) int {
 			return (seconds + unit - 1) / unit
 		}
 	}
+	if seconds, ok := spanSeconds(n.raw); ok {
+		return (seconds + unit - 1) / unit
+	}
 	p.errorf(n, "expected a whole number, with s, m, h, d or w if you like, such as 10m")
 	return 0
+}
+
+// spanSeconds reads whole numbers that each have a unit, the largest unit first, such as 1h30m.
+func spanSeconds(text string) (seconds int, ok bool) {
+	text = strings.ToLower(text)
+	for last := maxInt; ; {
+		m := spanPattern.FindStringSubmatch(text)
+		if m == nil || secondsPerUnit[m[2]] >= last {
+			return 0, false
+		}
+		last = secondsPerUnit[m[2]]
+		if seconds += atoi(m[1]) * last; seconds > maxInt {
+			return 0, false
+		}
+		if text = text[len(m[0]):]; text == "" {
+			return seconds, true
+		}
+	}
 }
 
 // ports returns the ranges sorted, with those that touch merged.

@@ -21,6 +21,7 @@ func (p *parser) resources(f fields, accelerator *task.Accelerator) task.Resourc
 		Accelerator: accelerator,
 		JobRecovery: p.jobRecovery(f["job_recovery"]),
 		Priority:    p.integer(f["priority"], -maxPriority, maxPriority),
+		Hooks:       p.hooks(f["hooks"]),
 		Ports:       p.ports(f["ports"]),
 		UseSpot:     p.boolean(f["use_spot"]),
 		Labels:      p.wordMap(f["labels"]),
@@ -36,7 +37,6 @@ func (p *parser) resources(f fields, accelerator *task.Accelerator) task.Resourc
 		r.ImageID = p.word(image)
 	}
 
-	p.hooks(f["hooks"])
 	p.list(f["volumes"])
 	p.size(f["ephemeral_storage"])
 	p.section(f["accelerator_args"], "runtime_version", "tpu_name", "tpu_vm", "gcp_queued_resource")
@@ -137,7 +137,11 @@ func (p *parser) autostop(r *task.Resources, n *node) {
 		}
 		timeout := cmp.Or(p.integer(n.get("hook_timeout"), 1, maxInt), defaultHookSeconds)
 		if run := p.text(n.get("hook")); run != "" {
-			r.AutostopHook = &task.Hook{Run: run, Events: []string{"stop"}, TimeoutSeconds: timeout}
+			event := "stop"
+			if r.Autostop.Down {
+				event = "down"
+			}
+			r.AutostopHook = &task.Hook{Run: run, Events: []string{event}, TimeoutSeconds: timeout}
 			noteLines(&r.Lines, "resources.autostop.", n.get("hook"))
 		}
 	default:
@@ -151,12 +155,16 @@ func (p *parser) jobRecovery(n *node) *task.JobRecovery {
 	}
 	strategy := n
 	if n.kind == mapKind {
-		p.section(n, "strategy", "max_restarts_on_errors", "recover_on_exit_codes")
+		p.section(n, "strategy", "max_restarts_on_errors", "recover_on_exit_codes", "warning_signal", "grace_period")
 		strategy = n.get("strategy")
 	}
 	recovery := &task.JobRecovery{
 		Strategy:            p.choice(strategy, task.Failover, task.EagerNextRegion),
 		MaxRestartsOnErrors: p.integer(n.get("max_restarts_on_errors"), 0, maxInt),
+		WarningSignal:       p.signal(n.get("warning_signal")),
+	}
+	if grace := n.get("grace_period"); !grace.absent() {
+		recovery.GraceSeconds = new(p.duration(grace, second))
 	}
 	for _, item := range n.get("recover_on_exit_codes").oneOrMany() {
 		code := p.integer(item, 0, 255)
@@ -167,4 +175,42 @@ func (p *parser) jobRecovery(n *node) *task.JobRecovery {
 		recovery.RecoverOnExitCodes = append(recovery.RecoverOnExitCodes, code)
 	}
 	return recovery
+}
+
+// warningSignals can be caught, and do not stop a process for good.
+var warningSignals = []string{"HUP", "INT", "QUIT", "ABRT", "ALRM", "TERM", "USR1", "USR2", "URG", "CONT", "WINCH", "XCPU"}
+
+// signal returns a signal's name without SIG. Numbers are refused: they differ between systems.
+func (p *parser) signal(n *node) string {
+	if n.absent() {
+		return ""
+	}
+	name := strings.TrimPrefix(strings.ToUpper(n.raw), "SIG")
+	if !slices.Contains(warningSignals, name) {
+		p.errorf(n, "expected the name of a signal that a task can catch: %s", strings.Join(warningSignals, ", "))
+		return ""
+	}
+	return name
+}
+
+// maxDuration reads the flag, or else the field, which may also stand under resources.
+func (p *parser) maxDuration(t *task.Task, doc, flag *node) {
+	n, inner := doc.get("max_duration"), doc.get("resources").get("max_duration")
+	if n.absent() {
+		n = inner
+	} else if !inner.absent() {
+		p.errorf(inner, "is also given at the top level; keep one")
+	}
+	if n = cmp.Or(flag, n); n.absent() || strings.EqualFold(n.raw, "none") {
+		return
+	}
+	seconds, ok := spanSeconds(n.raw)
+	if _, bare := decimal(n.raw); bare {
+		p.errorf(n, "a bare number could be seconds, minutes or hours; add a unit, as in 90s, 10m, 2h or 1d")
+	} else if !ok || seconds == 0 {
+		p.errorf(n, "expected a time above 0, such as 90s, 10m, 2h, 1d or 1h30m")
+	}
+	t.MaxDurationSeconds = seconds
+	delete(t.Lines, "max_duration")
+	noteLines(&t.Lines, "", n)
 }

@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
+	"strconv"
 
 	"github.com/aloft-run/aloft/internal/task"
 )
@@ -19,7 +20,7 @@ var (
 	headerKeys = []string{"name", "execution", "primary_tasks", "termination_delay"}
 	taskKeys   = []string{
 		"name", "resources", "num_nodes", "workdir", "file_mounts", "envs", "secrets", "setup", "run", "config",
-		"volumes", "pool", "service", "event_callback", "managed_secrets", "api_server_access", "inputs", "outputs",
+		"volumes", "pool", "service", "event_callback", "managed_secrets", "api_server_access", "inputs", "outputs", "max_duration",
 		// SkyPilot's client writes these. The last is a copy of the file as the user wrote it.
 		"file_mounts_mapping", "volume_mounts", "_metadata", "_user_specified_yaml",
 	}
@@ -83,9 +84,22 @@ func (p *parser) file(docs []*node, o flags) *task.File {
 		f.Name = cmp.Or(f.Name, f.Tasks[0].Name)
 	} else if len(docs) > 1 {
 		f.Lines = task.Lines{"pipeline": docs[1].line}
+		p.nameTasks(f, docs, names)
 	}
 	p.group(f, header, names)
 	return f
+}
+
+// nameTasks calls each of several tasks that has no name JOB-INDEX.
+func (p *parser) nameTasks(f *task.File, docs []*node, names map[string]bool) {
+	for i := range f.Tasks {
+		if t := &f.Tasks[i]; t.Name == "" {
+			if t.Name = cmp.Or(f.Name, "task") + "-" + strconv.Itoa(i); names[t.Name] {
+				p.errorf(docs[i], "this task has no name, and another is already called %s; give it one", t.Name)
+			}
+			names[t.Name] = true
+		}
+	}
 }
 
 // isHeader reports whether a first document describes the job and is no task.
@@ -143,6 +157,7 @@ func (p *parser) task(doc *node, o flags) task.Task {
 		Metadata:          p.object(doc.get("_metadata")),
 	}
 	noteLines(&t.Lines, "", doc.kids...)
+	p.maxDuration(&t, doc, o.maxDuration)
 	p.variables(&t, doc, o)
 
 	vars := substitution{parser: p, task: &t}

@@ -161,8 +161,8 @@ func TestScriptMayStartWithATab(t *testing.T) {
 func TestDocuments(t *testing.T) {
 	f := parse(t, "name: job\n---\nname: a\n---\nrun: x\n---\n", task.Overrides{})
 	require.Equal(t, "job", f.Name)
-	require.Equal(t, []string{"a", ""}, []string{f.Tasks[0].Name, f.Tasks[1].Name})
-	require.Equal(t, "pipeline", f.Notices()[0].Field)
+	require.Equal(t, []string{"a", "job-1"}, []string{f.Tasks[0].Name, f.Tasks[1].Name})
+	require.Equal(t, "pipeline", f.ClusterNotices()[0].Field)
 
 	f = parse(t, "name: g\nexecution: parallel\nprimary_tasks: [a]\ntermination_delay: {default: 30s, b: 2m}\n---\nname: a\n---\nname: b\n", task.Overrides{})
 	require.Equal(t, task.Parallel, f.Execution)
@@ -193,10 +193,10 @@ func TestSkyPilotClientText(t *testing.T) {
 func TestNothingIsDroppedInSilence(t *testing.T) {
 	for refuse, texts := range map[bool][]string{
 		true: {
-			"service: {replicas: 1}", "volumes: {/v: v}", "volume_mounts: [{path: /v, volume_name: v}]", "event_callback: x",
-			"managed_secrets: [A]", "secrets: {secrets:A: }", "api_server_access: true", "config: {hooks: [{run: x}]}",
+			"service: {replicas: 1}", "volumes: {/v: v}", "volume_mounts: [{path: /v, volume_name: v}]",
+			"managed_secrets: [A]", "secrets: {secrets:A: }", "api_server_access: true",
 			"file_mounts: {/d: gs://b}", "resources: {cloud: AWS}", "resources: {instance_type: p3.2xlarge}",
-			"resources: {use_spot: true}", "resources: {autostop: {hook: x}}", "resources: {hooks: [{run: x, events: [autostop]}]}",
+			"resources: {use_spot: true}",
 			"resources: {volumes: [{path: /v}]}", "resources: {accelerator_args: {tpu_vm: no}}", "resources: {local_disk: nvme}",
 		},
 		false: {
