@@ -135,7 +135,7 @@ func harvest(a domain.Allocation, news agentapi.Changes) store.Harvest {
 		switch {
 		case e.Kind == agentapi.EventJob:
 			h.Changes = append(h.Changes, domain.JobChange{
-				Job: e.Job, Time: e.Time, Status: e.Status, ExitCode: e.ExitCode, ExitCodes: e.ExitCodes, Reason: e.Reason, LogSize: e.LogSize,
+				Job: e.Job, Time: e.Time, Status: e.Status, ExitCode: e.ExitCode, ExitCodes: e.ExitCodes, Reason: e.Reason, Cause: e.Cause, LogSize: e.LogSize,
 			})
 		case e.Kind == agentapi.EventReleased && e.Down:
 			h.SelfRelease = domain.ReleaseDown

@@ -16,6 +16,7 @@ import (
 // Settings is the content of config.yaml in the home.
 type Settings struct {
 	APIServer APIServer `yaml:"api_server"`
+	Jobs      Jobs      `yaml:"jobs"`
 	Local     Local     `yaml:"local"`
 	Slurm     Slurm     `yaml:"slurm"`
 }

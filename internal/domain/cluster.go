@@ -29,7 +29,9 @@ type Cluster struct {
 	Name      string
 	Owner     User
 	Workspace string
-	Status    ClusterStatus
+	// JobID is the managed job whose attempt it serves, or 0. Such a cluster takes no orders.
+	JobID  int
+	Status ClusterStatus
 	// Placement is where its files are. It is nil until a launch tries a place,
 	// and final once EverUp.
 	Placement *Placement
@@ -63,6 +65,7 @@ type Placement struct {
 	MemoryGB float64 `json:"memory_gb"`
 	GPU      string  `json:"gpu,omitempty"`
 	GPUs     float64 `json:"gpus,omitempty"`
+	Image    string  `json:"image,omitempty"`
 	// Candidate is the index, among the task's candidates, of the one that this satisfies.
 	Candidate int `json:"candidate"`
 }
@@ -78,6 +81,9 @@ func (p Placement) Infra() string {
 	}
 	return s
 }
+
+// SiteInfra is like [Placement.Infra], without the zone.
+func (p Placement) SiteInfra() string { return Site{Kind: p.Kind, Name: p.Site}.Infra() }
 
 // Accelerators is a node's GPUs as --gpus spells them, or "".
 func (p Placement) Accelerators() string {
@@ -130,6 +136,14 @@ type Allocation struct {
 	JournalOffset int64
 	// SelfRelease is set once the journal says that the head agent gave the nodes back.
 	SelfRelease Release
+}
+
+// Where names the allocation's place and, if the site has its own name for it, that.
+func (a Allocation) Where() string {
+	if a.Handle == "" {
+		return a.Placement.Infra()
+	}
+	return a.Placement.Infra() + " as job " + a.Handle
 }
 
 // Observation is what a site says about an allocation.

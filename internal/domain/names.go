@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -33,4 +34,18 @@ func NewClusterName(user string) string {
 	_, _ = rand.Read(random[:]) // never fails
 	user = notInName.ReplaceAllString(strings.ToLower(user), "-")
 	return strings.TrimRight("sky-"+hex.EncodeToString(random[:])+"-"+user[:min(len(user), 32)], "-")
+}
+
+// AttemptClusterName names the cluster of a managed task: TASK-JOBID, as SkyPilot does.
+// Where that is taken, a twin above 0 gives another name.
+func AttemptClusterName(task string, job, twin int) string {
+	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(task), "-"), "-")
+	if name == "" || name[0] < 'a' {
+		name = "job" + name
+	}
+	name = strings.TrimRight(name[:min(len(name), 40)], "-") + "-" + strconv.Itoa(job)
+	if twin > 0 {
+		name += "." + strconv.Itoa(twin)
+	}
+	return name
 }

@@ -27,6 +27,7 @@ const (
 	RequestRefresh    RequestName = "sky.status"
 	RequestSlurmGPUs  RequestName = "sky.realtime_slurm_gpu_availability"
 	RequestSlurmNodes RequestName = "sky.slurm_node_info"
+	RequestJobsLaunch RequestName = "sky.jobs.launch" // checks a managed job
 	RequestCapacity   RequestName = "aloft.capacity"
 	RequestLogin      RequestName = "aloft.login"
 )
@@ -40,9 +41,11 @@ type Request struct {
 	// ClusterID is set on orders alone; ClusterName on whatever names a cluster.
 	ClusterID   string
 	ClusterName string
-	TaskID      string
-	Params      Params
-	Status      RequestStatus
+	// JobID is the managed job whose attempt it launches, or 0. Such a request is Aloft's own, and is not listed.
+	JobID  int
+	TaskID string
+	Params Params
+	Status RequestStatus
 	// Interrupted asks a running request to undo its work and end as cancelled.
 	Interrupted bool
 	Result      json.RawMessage
@@ -52,7 +55,12 @@ type Request struct {
 }
 
 // Log names the request's log.
-func (r Request) Log() LogID { return RequestLog(r.ID) }
+func (r Request) Log() LogID {
+	if r.JobID != 0 {
+		return ManagedLog(r.JobID)
+	}
+	return RequestLog(r.ID)
+}
 
 // RequestLog names the log of the request with the given id.
 func RequestLog(id string) LogID { return LogID("requests/" + id) }

@@ -58,6 +58,7 @@ func (s *Store) Allocate(ctx context.Context, launch domain.Request, p domain.Pl
 			id, c.ID, launch.ID, c.Owner.ID, c.Workspace, asJSON(&p), domain.AllocationCreating, at(t.now))
 		t.exec(`UPDATE clusters SET placement = $1, task_id = $2 WHERE id = $3 AND NOT ever_up`, asJSON(&p), launch.TaskID, c.ID)
 		t.setStatus(c.ID, domain.ClusterInit, fmt.Sprintf("Provisioning %s on %s.", p.Size(), p.Infra()))
+		t.check(t.noteAttempt(c.ID, "", domain.TaskStarting, "Asking "+p.Infra()+" for nodes."))
 		a, err = allocationByID(t, id)
 		return err
 	})
@@ -93,6 +94,7 @@ func (s *Store) Observe(ctx context.Context, id string, seen domain.Observation)
 		t.touch(AllocationsTopic)
 		switch seen.State {
 		case domain.AllocationQueued:
+			t.check(t.noteAttempt(a.ClusterID, domain.ScheduleAlive, "", "In the queue of "+a.Placement.Infra()+"."))
 			return t.noteWaiting(a, seen.Reason)
 		case domain.AllocationRunning:
 			t.exec(`UPDATE allocations SET nodes = $1, started_at = $2 WHERE id = $3`, asJSON(&seen.Nodes), at(t.now), id)
@@ -111,7 +113,8 @@ func (t *tx) noteWaiting(a domain.Allocation, reason string) error {
 		return nil
 	}
 	t.addEvent(a.ClusterID, domain.EventDebug, "Waiting for nodes: "+reason)
-	return t.appendText(domain.RequestLog(a.RequestID), "  Waiting for nodes: "+reason+"\n")
+	t.check(t.noteAttempt(a.ClusterID, "", "", "Waiting for nodes on "+a.Placement.Infra()+": "+reason))
+	return t.tell(a.RequestID, "  Waiting for nodes: "+reason+"\n")
 }
 
 // SetNotice records that a running allocation cannot be reached or, with "", that it can again.
@@ -119,6 +122,8 @@ func (s *Store) SetNotice(ctx context.Context, a domain.Allocation, notice strin
 	return s.write(ctx, func(t *tx) error {
 		if t.exec(`UPDATE allocations SET notice = $1 WHERE id = $2 AND notice <> $1 AND state = 'RUNNING'`, notice, a.ID) {
 			t.addEvent(a.ClusterID, domain.EventDebug, cmp.Or(notice, "Back in contact."))
+			t.exec(`UPDATE managed_tasks SET details = $2 WHERE status = 'RUNNING' AND (job_id, position) IN
+				(SELECT job_id, position FROM attempts WHERE cluster_id = $1 AND NOT judged)`, a.ClusterID, notice)
 		}
 		return nil
 	})
@@ -136,8 +141,12 @@ func (s *Store) Released(ctx context.Context, id string, status domain.JobStatus
 				t.dropJob(job)
 			}
 		}
-		t.exec(`UPDATE cluster_jobs SET status = $1, reason = $2, finished = TRUE, ended_at = $3, log_size = log_stored
-			WHERE allocation_id = $4 AND `+unsettledJob+` AND NOT finished`, status, reason, at(t.now), id)
+		var cause domain.EndCause
+		if status == domain.JobFailedDriver {
+			cause = domain.CauseLost
+		}
+		t.exec(`UPDATE cluster_jobs SET status = $1, reason = $2, cause = $3, finished = TRUE, ended_at = $4, log_size = log_stored
+			WHERE allocation_id = $5 AND `+unsettledJob+` AND NOT finished`, status, reason, cause, at(t.now), id)
 		t.exec(`UPDATE cluster_jobs SET log_size = log_stored WHERE allocation_id = $1 AND `+unsettledJob, id)
 		t.exec(`UPDATE allocations SET ended_at = $1 WHERE id = $2 AND ended_at = 0`, at(t.now), id)
 		t.exec(`UPDATE allocations SET state = $1, notice = '' WHERE id = $2`, domain.AllocationReleased, id)

@@ -14,6 +14,8 @@ type Topic string
 const (
 	AllocationsTopic Topic = "allocations" // an allocation has changed state
 	WorkTopic        Topic = "work"        // a workflow has something new to read
+	AdmissionTopic   Topic = "admission"   // a managed job has begun to wait, or has made room
+	JobEventsTopic   Topic = "job events"  // a managed task has a new event
 )
 
 // LogTopic changes when the log grows, or the request or job that it belongs to changes.

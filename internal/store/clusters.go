@@ -25,12 +25,12 @@ func clusters(q querier, f *filter, order string) ([]domain.Cluster, error) {
 		c, a := &r.Cluster, &r.allocation
 		return []any{
 			&c.ID, &c.Name, &c.Owner.ID, &c.Owner.Name, &c.Owner.Role, &c.Workspace, &c.Status, asJSON(&c.Placement), &c.EverUp,
-			asJSON(&c.Autostop), &c.LaunchRequest, micros{&c.LaunchedAt}, &c.LastUse, &c.LastEvent, &c.TaskID,
+			asJSON(&c.Autostop), &c.LaunchRequest, micros{&c.LaunchedAt}, &c.LastUse, &c.LastEvent, &c.TaskID, &c.JobID,
 			&a.ID, &a.Owner, &a.RequestID, &a.State, &a.Handle, asJSON(&a.Nodes), &a.Reason, &a.Notice, &a.JournalOffset, &a.SelfRelease,
 			micros{&a.CreatedAt},
 		}
 	}, `SELECT c.id, c.name, u.id, u.name, u.role, c.workspace, c.status, c.placement, c.ever_up,
-			c.autostop, c.launch_request, c.launched_at, c.last_use, c.last_event, c.task_id,
+			c.autostop, c.launch_request, c.launched_at, c.last_use, c.last_event, c.task_id, c.job_id,
 			COALESCE(a.id, ''), COALESCE(a.owner, ''), COALESCE(a.request_id, ''), COALESCE(a.state, ''), COALESCE(a.handle, ''),
 			COALESCE(a.nodes, 'null'), COALESCE(a.reason, ''), COALESCE(a.notice, ''), COALESCE(a.journal_offset, 0), COALESCE(a.self_release, ''),
 			COALESCE(a.created_at, 0)
@@ -89,7 +89,9 @@ func (s *Store) Clusters(ctx context.Context, cf ClusterFilter) ([]domain.Cluste
 		f.and("c.owner = ?", cf.Owner)
 	}
 	globs := slices.ContainsFunc(cf.Names, func(name string) bool { return strings.ContainsAny(name, "*?[") })
-	if !globs {
+	if globs || len(cf.Names) == 0 { // a managed job's cluster is shown only to whoever names it
+		f.and("c.job_id = 0")
+	} else {
 		andIn(f, "c.name", cf.Names)
 	}
 	found, err := clusters(s.read(ctx), f, ` ORDER BY c.launched_at DESC`)
@@ -114,9 +116,9 @@ func (s *Store) addCluster(t *tx, launch domain.Request) (id string) {
 	var seed [32]byte
 	_, _ = rand.Read(seed[:]) // never fails
 	id = uuid.NewString()
-	t.exec(`INSERT INTO clusters (id, name, owner, workspace, status, sealed, launch_request, created_at, launched_at)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8)`,
-		id, launch.ClusterName, launch.Owner.ID, launch.Workspace, domain.ClusterInit, s.key.Seal(id, seed[:]), launch.ID, at(t.now))
+	t.exec(`INSERT INTO clusters (id, name, owner, workspace, status, sealed, launch_request, created_at, launched_at, job_id)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8, $9)`,
+		id, launch.ClusterName, launch.Owner.ID, launch.Workspace, domain.ClusterInit, s.key.Seal(id, seed[:]), launch.ID, at(t.now), launch.JobID)
 	t.addEvent(id, domain.EventStatusChange, "Launch requested by "+launch.Owner.Name+".")
 	return id
 }
@@ -137,13 +139,27 @@ func (t *tx) setStatus(clusterID string, status domain.ClusterStatus, reason str
 		return false
 	}
 	t.addEvent(clusterID, domain.EventStatusChange, reason)
+	if status == domain.ClusterTerminated {
+		t.check(t.attemptVacated(clusterID))
+	}
 	return true
 }
 
 // stir notes that a cluster's workflow has something new to read.
 func (t *tx) stir(clusterID string) {
-	t.exec(`UPDATE clusters SET revision = revision + 1 WHERE id = $1`, clusterID)
-	t.touch(WorkTopic)
+	if t.exec(`UPDATE clusters SET revision = revision + 1 WHERE id = $1 AND job_id = 0`, clusterID) {
+		t.touch(WorkTopic)
+	} else {
+		t.stirManager(clusterID)
+	}
+}
+
+// stirManager notes news for the managed job that a cluster serves, if it serves one.
+func (t *tx) stirManager(clusterID string) {
+	jobs, err := all(t, itself[int], `SELECT job_id FROM clusters WHERE id = $1 AND job_id > 0`, clusterID)
+	if t.check(err); len(jobs) > 0 {
+		t.stirJob(jobs[0])
+	}
 }
 
 // Busy is a cluster whose workflow has work to do.
@@ -159,5 +175,5 @@ const busyClusters = `SELECT cluster_id FROM requests WHERE finished_at = 0
 // BusyClusters lists the clusters that have an unfinished order, or an allocation to clear away.
 func (s *Store) BusyClusters(ctx context.Context) ([]Busy, error) {
 	return all(s.read(ctx), func(b *Busy) []any { return []any{&b.ID, &b.Name, &b.Owner, &b.Revision} },
-		`SELECT c.id, c.name, u.name, c.revision FROM clusters c JOIN users u ON u.id = c.owner WHERE c.id IN (`+busyClusters+`)`)
+		`SELECT c.id, c.name, u.name, c.revision FROM clusters c JOIN users u ON u.id = c.owner WHERE c.job_id = 0 AND c.id IN (`+busyClusters+`)`)
 }

@@ -15,11 +15,11 @@ func jobs(q querier, f *filter, order string) ([]domain.Job, error) {
 		return []any{
 			&j.ClusterID, &j.ID, &j.AllocationID, &j.RequestID, &j.Owner.ID, &j.Owner.Name, &j.Owner.Role, &j.Name, &j.Resources,
 			micros{&j.SubmittedAt}, micros{&j.StartedAt}, micros{&j.EndedAt},
-			&j.Status, &j.ExitCode, asJSON(&j.ExitCodes), &j.Reason, &j.LogSize, &j.LogStored,
+			&j.Status, &j.ExitCode, asJSON(&j.ExitCodes), &j.Reason, &j.Cause, &j.LogSize, &j.LogStored,
 		}
 	}, `SELECT j.cluster_id, j.id, j.allocation_id, j.request_id, u.id, u.name, u.role, j.name, j.resources,
 			j.submitted_at, j.started_at, j.ended_at,
-			j.status, j.exit_code, j.exit_codes, j.reason, j.log_size, j.log_stored
+			j.status, j.exit_code, j.exit_codes, j.reason, j.cause, j.log_size, j.log_stored
 		FROM cluster_jobs j JOIN users u ON u.id = j.owner`+f.String()+order, f.args...)
 }
 
@@ -157,13 +157,15 @@ func (t *tx) changeJob(a domain.Allocation, c domain.JobChange) {
 	const job = ` WHERE cluster_id = $1 AND id = $2 AND allocation_id = $3 AND NOT finished`
 	switch {
 	case c.Status.Finished():
-		t.exec(`UPDATE cluster_jobs SET status = $4, finished = TRUE, ended_at = $5, exit_code = $6, exit_codes = $7, reason = $8, log_size = $9`+job,
-			a.ClusterID, c.Job, a.ID, c.Status, at(c.Time), c.ExitCode, asJSON(&c.ExitCodes), c.Reason, c.LogSize)
+		t.exec(`UPDATE cluster_jobs SET status = $4, finished = TRUE, ended_at = $5, exit_code = $6, exit_codes = $7, reason = $8, log_size = $9, cause = $10`+job,
+			a.ClusterID, c.Job, a.ID, c.Status, at(c.Time), c.ExitCode, asJSON(&c.ExitCodes), c.Reason, c.LogSize, c.Cause)
+		t.stirManager(a.ClusterID)
 	case c.Status == domain.JobPending:
 		t.exec(`UPDATE cluster_jobs SET status = $4`+job, a.ClusterID, c.Job, a.ID, c.Status)
 	default:
 		t.exec(`UPDATE cluster_jobs SET status = $4, started_at = CASE started_at WHEN 0 THEN $5 ELSE started_at END`+job,
 			a.ClusterID, c.Job, a.ID, c.Status, at(c.Time))
+		t.check(t.attemptRuns(a, c.Time))
 	}
 	t.touch(LogTopic(domain.Job{ClusterID: a.ClusterID, ID: c.Job}.Log()))
 }

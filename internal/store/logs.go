@@ -29,12 +29,16 @@ func (t *tx) appendText(id domain.LogID, text string) error {
 // AppendRequestLog adds text to a request's log, unless the request has finished.
 func (s *Store) AppendRequestLog(ctx context.Context, requestID, text string) error {
 	return s.write(ctx, func(t *tx) error {
-		open, err := all(t, itself[string], `SELECT id FROM requests WHERE id = $1 AND finished_at = 0`, requestID)
-		if len(open) == 0 {
-			return err
-		}
-		return t.appendText(domain.RequestLog(requestID), text)
+		return t.tell(requestID, text)
 	})
+}
+
+func (t *tx) tell(requestID, text string) error {
+	jobs, err := all(t, itself[int], `SELECT job_id FROM requests WHERE id = $1 AND finished_at = 0`, requestID)
+	if len(jobs) == 0 {
+		return err
+	}
+	return t.appendText(domain.Request{ID: requestID, JobID: jobs[0]}.Log(), text)
 }
 
 // LogSize returns how many bytes a log holds.

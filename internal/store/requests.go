@@ -14,10 +14,10 @@ const open = `r.finished_at = 0`
 func requests(q querier, f *filter, order string) ([]domain.Request, error) {
 	return all(q, func(r *domain.Request) []any {
 		return []any{
-			&r.ID, &r.Name, &r.Owner.ID, &r.Owner.Name, &r.Owner.Role, &r.Workspace, &r.ClusterID, &r.ClusterName, &r.TaskID,
+			&r.ID, &r.Name, &r.Owner.ID, &r.Owner.Name, &r.Owner.Role, &r.Workspace, &r.ClusterID, &r.ClusterName, &r.TaskID, &r.JobID,
 			asJSON(&r.Params), &r.Status, &r.Interrupted, asJSON(&r.Result), asJSON(&r.Error), micros{&r.CreatedAt}, micros{&r.FinishedAt},
 		}
-	}, `SELECT r.id, r.name, u.id, u.name, u.role, r.workspace, r.cluster_id, r.cluster_name, r.task_id,
+	}, `SELECT r.id, r.name, u.id, u.name, u.role, r.workspace, r.cluster_id, r.cluster_name, r.task_id, r.job_id,
 			r.params, r.status, r.interrupted, r.result, r.error, r.created_at, r.finished_at
 		FROM requests r JOIN users u ON u.id = r.owner`+f.String()+order, f.args...)
 }
@@ -42,7 +42,7 @@ type RequestFilter struct {
 
 // Requests lists requests, newest first.
 func (s *Store) Requests(ctx context.Context, rf RequestFilter) ([]domain.Request, error) {
-	f := new(filter)
+	f := where("r.job_id = 0")
 	if n := len(rf.Prefixes); n > 0 {
 		var bounds []any
 		for _, prefix := range rf.Prefixes {
@@ -106,13 +106,17 @@ func (s *Store) admit(ctx context.Context, a Admission, prepare func(*tx, *domai
 				return err
 			}
 		}
-		t.exec(`INSERT INTO requests (id, name, owner, workspace, cluster_id, cluster_name, task_id, params, status, result, error, created_at, finished_at)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)`,
-			r.ID, r.Name, r.Owner.ID, r.Workspace, r.ClusterID, r.ClusterName, r.TaskID, asJSON(&r.Params),
-			r.Status, asJSON(&r.Result), asJSON(&r.Error), at(r.CreatedAt), at(r.FinishedAt))
+		t.addRequest(r)
 		return t.appendText(r.Log(), a.Log)
 	})
 	return r, err
+}
+
+func (t *tx) addRequest(r domain.Request) {
+	t.exec(`INSERT INTO requests (id, name, owner, workspace, cluster_id, cluster_name, task_id, job_id, params, status, result, error, created_at, finished_at)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`,
+		r.ID, r.Name, r.Owner.ID, r.Workspace, r.ClusterID, r.ClusterName, r.TaskID, r.JobID, asJSON(&r.Params),
+		r.Status, asJSON(&r.Result), asJSON(&r.Error), at(r.CreatedAt), at(r.FinishedAt))
 }
 
 func outcome(failure *domain.Error) domain.RequestStatus {
@@ -155,6 +159,13 @@ func (t *tx) finish(r domain.Request, result json.RawMessage, failure *domain.Er
 	if r.ClusterID != "" {
 		t.afterOrder(r, failure)
 	}
+	if r.Name == domain.RequestJobsLaunch && failure != nil { // or its job would wait for ever to be checked
+		status := domain.TaskFailedPrechecks
+		if failure.Kind == domain.ErrCancelled {
+			status = domain.TaskCancelled
+		}
+		t.check(t.reject(r.Params.JobIDs[0], 0, status, failure.Message))
+	}
 }
 
 // Interrupt cancels a request. A running order is only told to stop, since it has work to undo.
@@ -178,4 +189,5 @@ func (t *tx) interrupt(r domain.Request) {
 		t.finish(r, nil, ErrInterrupted)
 	}
 	t.stir(r.ClusterID)
+	t.touch(WorkTopic)
 }

@@ -40,6 +40,7 @@ func (s *Store) SetNeedsLogin(ctx context.Context, owner, kind, site string, nee
 			t.exec(`UPDATE sites SET enabled = TRUE, detail = '' WHERE owner = $1 AND kind = $2 AND name = $3 AND NOT enabled`, owner, kind, site)
 		}
 		t.exec(`UPDATE clusters SET revision = revision + 1 WHERE owner = $1 AND id IN (`+busyClusters+`)`, owner)
+		t.exec(`UPDATE managed_jobs SET revision = revision + 1 WHERE owner = $1 AND busy`, owner)
 		t.touch(WorkTopic)
 		return nil
 	})

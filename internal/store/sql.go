@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -82,6 +83,9 @@ func (t *tx) exec(query string, args ...any) bool {
 func (t *tx) query(query string, args ...any) (*sql.Rows, error) { return t.sql.Query(query, args...) }
 
 func (t *tx) row(query string, args ...any) *sql.Row { return t.sql.QueryRow(query, args...) }
+
+// check makes the write fail if err is not nil.
+func (t *tx) check(err error) { t.err = cmp.Or(t.err, err) }
 
 func (t *tx) touch(topics ...Topic) { t.changed = append(t.changed, topics...) }
 

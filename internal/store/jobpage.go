@@ -1,0 +1,122 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/aloft-run/aloft/internal/domain"
+)
+
+// TaskQuery selects, orders and pages managed tasks. Its zero fields select all.
+type TaskQuery struct {
+	Owner        string
+	SkipFinished bool
+	JobIDs       []int
+	Statuses     []domain.TaskStatus
+	// These match part of the job's, the workspace's and the user's name.
+	Name, Workspace, User string
+	SortBy                string // one of [TaskSortKeys]
+	Ascending             bool
+	Limit, Offset         int
+}
+
+var taskSorts = map[string]string{
+	"job_id": "t.job_id", "id": "t.job_id", "submitted_at": "t.job_id", "job_name": "t.job_name", "name": "t.job_name",
+	"status": "t.status", "job_duration": "t.ran", "duration": "t.ran", "recovery_count": "t.recoveries", "recoveries": "t.recoveries",
+	"start_at": "t.started_at", "end_at": "t.ended_at", "workspace": "t.workspace",
+	"user_name": "(SELECT name FROM users WHERE id = t.owner)", "user": "(SELECT name FROM users WHERE id = t.owner)",
+	"priority": "(SELECT priority FROM managed_jobs WHERE id = t.job_id)",
+}
+
+// TaskSortKeys lists what tasks can be sorted by.
+func TaskSortKeys() []string { return slices.Sorted(maps.Keys(taskSorts)) }
+
+// TaskPage is the answer to a [TaskQuery].
+type TaskPage struct {
+	Rows []TaskRow
+	// Total counts the rows on all pages, and Unfiltered the owner's.
+	Total, Unfiltered int
+	// Counts are of the rows that match everything but the statuses.
+	Counts map[domain.TaskStatus]int
+}
+
+// contains is a case-sensitive test for a substring that both databases have.
+func contains(column string) string { return "replace(" + column + ", ?, '') <> " + column }
+
+func (q TaskQuery) owned() *filter {
+	if q.Owner == "" {
+		return new(filter)
+	}
+	return where("t.owner = ?", q.Owner)
+}
+
+// filter returns every condition but the statuses, and whether the running counts can answer for it.
+func (q TaskQuery) filter() (f *filter, counted bool) {
+	f = q.owned()
+	if q.Workspace != "" {
+		f.and("t.workspace IN (SELECT name FROM workspaces WHERE "+contains("name")+")", q.Workspace)
+	}
+	if q.User != "" {
+		f.and("t.owner IN (SELECT id FROM users WHERE "+contains("name")+")", q.User)
+	}
+	before := len(f.conditions)
+	if q.Name != "" {
+		f.and(contains("t.job_name"), q.Name)
+	}
+	if q.SkipFinished {
+		f.and("t.job_id IN (SELECT m.id FROM managed_jobs m WHERE " + openJob + ")")
+	}
+	andIn(f, "t.job_id", q.JobIDs)
+	return f, len(f.conditions) == before
+}
+
+// Tasks returns a page of managed tasks.
+func (s *Store) Tasks(ctx context.Context, q TaskQuery) (page TaskPage, err error) {
+	db, owned := s.read(ctx), q.owned()
+	sums, err := all(db, itself[int], `SELECT COALESCE(SUM(t.tasks), 0) FROM task_counts t`+owned.String(), owned.args...)
+	if page.Unfiltered, err = first(sums, err, nil); err != nil {
+		return page, err
+	}
+	f, counted := q.filter()
+	source := "COUNT(*) FROM managed_tasks t"
+	if counted {
+		source = "SUM(t.tasks) FROM task_counts t"
+	}
+	type tally struct {
+		status domain.TaskStatus
+		tasks  int
+	}
+	tallies, err := all(db, func(t *tally) []any { return []any{&t.status, &t.tasks} }, `SELECT t.status, `+source+f.String()+` GROUP BY t.status`, f.args...)
+	if err != nil {
+		return page, err
+	}
+	page.Counts = map[domain.TaskStatus]int{}
+	for _, t := range tallies {
+		if t.tasks > 0 {
+			page.Counts[t.status] = t.tasks
+		}
+		if len(q.Statuses) == 0 || slices.Contains(q.Statuses, t.status) {
+			page.Total += t.tasks
+		}
+	}
+	if q.Offset >= page.Total {
+		return page, nil
+	}
+
+	andIn(f, "t.status", q.Statuses)
+	direction := " DESC"
+	if q.Ascending {
+		direction = " ASC"
+	}
+	keys := slices.Compact([]string{taskSorts[cmp.Or(q.SortBy, "job_id")], "t.job_id"})
+	order := " ORDER BY " + strings.Join(keys, direction+", ") + direction + ", t.position"
+	// The page is found in an index, and only its rows are read whole. Knowing how many there are ends the search early.
+	page.Rows, err = all(db, taskColumns, `SELECT `+jobColumns+` FROM (SELECT t.job_id, t.position FROM managed_tasks t`+f.String()+order+
+		atMost(min(q.Limit, page.Total-q.Offset))+` OFFSET `+strconv.Itoa(q.Offset)+`) p
+		CROSS JOIN managed_tasks t`+jobTables+` WHERE t.job_id = p.job_id AND t.position = p.position`+order, f.args...)
+	return page, err
+}
