@@ -160,11 +160,18 @@ func (v UnsetVar) notice() Notice {
 
 // Redact replaces the value of each of the task's secrets in s with [Redacted].
 // Paths and URLs need it before they are shown: secrets are substituted into them.
-func (t *Task) Redact(s string) string {
+func (t *Task) Redact(s string) string { return redact(s, *t) }
+
+// Redact is [Task.Redact] for the secrets of all the file's tasks.
+func (f *File) Redact(s string) string { return redact(s, f.Tasks...) }
+
+func redact(s string, tasks ...Task) string {
 	var found, pairs []string
-	for _, v := range t.Secrets {
-		if v != "" && strings.Contains(s, v) {
-			found = append(found, v)
+	for i := range tasks {
+		for _, v := range tasks[i].Secrets {
+			if v != "" && strings.Contains(s, v) {
+				found = append(found, v)
+			}
 		}
 	}
 	// Longest first, so that a secret that begins with another is hidden whole.

@@ -102,15 +102,15 @@ func (p *parser) duration(n *node, unit int) int {
 			return (seconds + unit - 1) / unit
 		}
 	}
-	if seconds, ok := spanSeconds(n.raw); ok {
+	if seconds, ok := SpanSeconds(n.raw); ok {
 		return (seconds + unit - 1) / unit
 	}
 	p.errorf(n, "expected a whole number, with s, m, h, d or w if you like, such as 10m")
 	return 0
 }
 
-// spanSeconds reads whole numbers that each have a unit, the largest unit first, such as 1h30m.
-func spanSeconds(text string) (seconds int, ok bool) {
+// SpanSeconds reads whole numbers that each have a unit, the largest unit first, such as 1h30m.
+func SpanSeconds(text string) (seconds int, ok bool) {
 	text = strings.ToLower(text)
 	for last := maxInt; ; {
 		m := spanPattern.FindStringSubmatch(text)

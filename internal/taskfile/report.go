@@ -30,7 +30,11 @@ type TaskSummary struct {
 func Report(f *task.File) Validation {
 	v := Validation{Name: f.Name, Execution: f.Execution, Warnings: []string{}}
 	for i := range f.Tasks {
-		v.Tasks = append(v.Tasks, summarize(&f.Tasks[i]))
+		summary := summarize(&f.Tasks[i])
+		if len(f.Tasks) > 1 && f.Tasks[i].Lines["name"] == 0 { // the parser made the name up
+			summary.Name = nil
+		}
+		v.Tasks = append(v.Tasks, summary)
 	}
 	for _, n := range f.AllNotices() {
 		v.Warnings = append(v.Warnings, n.In(f.Filename))

@@ -204,7 +204,7 @@ func (p *parser) maxDuration(t *task.Task, doc, flag *node) {
 	if n = cmp.Or(flag, n); n.absent() || strings.EqualFold(n.raw, "none") {
 		return
 	}
-	seconds, ok := spanSeconds(n.raw)
+	seconds, ok := SpanSeconds(n.raw)
 	if _, bare := decimal(n.raw); bare {
 		p.errorf(n, "a bare number could be seconds, minutes or hours; add a unit, as in 90s, 10m, 2h or 1d")
 	} else if !ok || seconds == 0 {

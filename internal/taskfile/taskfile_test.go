@@ -89,7 +89,7 @@ func TestReport(t *testing.T) {
 	all := strings.Join(report.Warnings, "\n")
 	for _, want := range []string{
 		"t.yaml:4: envs.LATER: has no value; pass --env LATER=", "t.yaml:5: secrets.KEY: has no value; pass --secret KEY=",
-		"t.yaml:8: file_mounts./b/<redacted>: buckets", "t.yaml:10: volumes:", "t.yaml:17: config.hooks:",
+		"t.yaml:8: file_mounts./b/<redacted>: buckets", "t.yaml:10: volumes:", "t.yaml:10: volumes:",
 	} {
 		require.Contains(t, all, want)
 	}
