@@ -76,7 +76,7 @@ func TestReference(t *testing.T) {
 
 	page.WriteString("\n## Commands\n")
 	for _, cmd := range allCommands((&app{}).rootCommand()) {
-		if cmd.HasSubCommands() {
+		if cmd.HasSubCommands() || cmd.Hidden {
 			continue
 		}
 		fmt.Fprintf(&page, "\n### %s\n\n```\n%s\n```\n\n%s\n", cmd.CommandPath(), cmd.UseLine(), cmd.Long)

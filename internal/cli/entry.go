@@ -15,16 +15,17 @@ import (
 	"github.com/aloft-run/aloft/internal/textfile"
 )
 
-// entry is a task that is fit to send.
+// entry is a task file that is fit to send.
 type entry struct {
 	filename  string // empty for a command
 	text      string
 	overrides task.Overrides
-	task      *task.Task
+	file      *task.File
 }
 
 // readEntry reads ENTRY, and refuses what the server would refuse wherever the task ran.
-func readEntry(words []string, overrides task.Overrides) (*entry, error) {
+// The notices are those of the kind of launch. Warnings are left to the request's log.
+func readEntry(words []string, overrides task.Overrides, notices func(*task.File) []task.Notice) (*entry, error) {
 	e := &entry{overrides: overrides}
 	var data []byte
 	switch {
@@ -53,8 +54,14 @@ func readEntry(words []string, overrides task.Overrides) (*entry, error) {
 	if e.text, err = textfile.Decode(data); err != nil {
 		return nil, err
 	}
-	e.task = &file.Tasks[0]
-	return e, errors.Join(e.refusal(append(file.Notices(), e.task.Notices()...)), e.task.MissingVars())
+	e.file = file
+	all := append(file.Notices(), notices(file)...)
+	var missing []error
+	for i := range file.Tasks {
+		all = append(all, file.Tasks[i].Notices()...)
+		missing = append(missing, file.Tasks[i].MissingVars())
+	}
+	return e, errors.Join(e.refusal(all), errors.Join(missing...))
 }
 
 // refusal joins the notices that refuse, or is nil.
@@ -74,11 +81,13 @@ func (e *entry) refusal(notices []task.Notice) error {
 // checkCandidates refuses a task none of whose resources can be launched.
 func (e *entry) checkCandidates() error {
 	var all []task.Notice
-	for _, candidate := range e.task.Candidates {
-		if e.refusal(candidate.Notices()) == nil {
-			return nil
+	for _, t := range e.file.Tasks {
+		if slices.ContainsFunc(t.Candidates, func(r task.Resources) bool { return e.refusal(r.Notices()) == nil }) {
+			continue
 		}
-		all = append(all, candidate.Notices()...)
+		for _, candidate := range t.Candidates {
+			all = append(all, candidate.Notices()...)
+		}
 	}
 	return e.refusal(all)
 }
@@ -108,7 +117,7 @@ func isTaskFile(word string) bool {
 
 // gitCredentials reads what opens a private git workdir.
 func (e *entry) gitCredentials() (token, sshKey string, err error) {
-	if e.task.Workdir == nil || e.task.Workdir.URL == "" {
+	if !slices.ContainsFunc(e.file.Tasks, func(t task.Task) bool { return t.Workdir != nil && t.Workdir.URL != "" }) {
 		return "", "", nil
 	}
 	if path := os.Getenv("GIT_SSH_KEY_PATH"); path != "" {
@@ -136,16 +145,16 @@ var (
 	shellSafe      = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 )
 
-// commandLine is the command as typed, without the values of secrets, for the cluster's record.
-func commandLine(args []string, t *task.Task) string {
+// commandLine is the command as typed, without the values of secrets, for the server's record.
+func commandLine(args []string, f *task.File) string {
 	words := []string{"aloft"}
 	for i, arg := range args {
-		// By place as well as by value: a --secret that a later one replaced is not in t.
+		// By place as well as by value: a --secret that a later one replaced is not in f.
 		assignment, inline := strings.CutPrefix(arg, "--"+flagSecret+"=")
 		if name, _, hasValue := strings.Cut(assignment, "="); hasValue && (inline || i > 0 && args[i-1] == "--"+flagSecret) {
 			arg = strings.TrimSuffix(arg, assignment) + name + "=" + task.Redacted
 		} else {
-			arg = urlCredentials.ReplaceAllString(t.Redact(arg), "${1}"+task.Redacted+"@")
+			arg = urlCredentials.ReplaceAllString(f.Redact(arg), "${1}"+task.Redacted+"@")
 		}
 		if !shellSafe.MatchString(arg) {
 			arg = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"

@@ -3,10 +3,12 @@ package cli
 import (
 	"errors"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/taskfile"
 )
 
 // format is the value of -o.
@@ -123,12 +125,40 @@ func retryFlag(cmd *cobra.Command, value *bool) {
 	cmd.Flags().BoolVarP(value, "retry-until-up", "r", false, "keep trying while no place has room")
 }
 
-func jobIDs(args []string) ([]int, error) {
+// span is a length of time, which is nil until it is given.
+type span struct {
+	value       **time.Duration
+	bareSeconds bool // a number needs no unit
+}
+
+func (s span) Type() string { return "DURATION" }
+
+func (s span) String() string {
+	if *s.value == nil {
+		return ""
+	}
+	return (*s.value).String()
+}
+
+func (s span) Set(text string) error {
+	if _, err := strconv.Atoi(text); err == nil && (s.bareSeconds || text == "0") {
+		text += "s"
+	}
+	seconds, ok := taskfile.SpanSeconds(text)
+	if !ok {
+		return errors.New("use whole numbers with units, such as 90s, 10m, 2h, 1d or 1h30m")
+	}
+	*s.value = new(time.Duration(seconds) * time.Second)
+	return nil
+}
+
+// jobIDs reads the ids that the command lister shows.
+func jobIDs(args []string, lister string) ([]int, error) {
 	var ids []int
 	for _, arg := range args {
 		id, err := strconv.ParseInt(arg, 10, 32)
 		if err != nil || id < 1 {
-			return nil, usagef("%q is not a job id; give a number from the ID column of `aloft queue`", arg)
+			return nil, usagef("%q is not a job id; give a number from the ID column of `%s`", arg, lister)
 		}
 		ids = append(ids, int(id))
 	}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -109,7 +108,7 @@ func (a *app) cancelCommand() *cobra.Command {
 		ValidArgsFunction: a.completeJobs(true),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			body.ClusterName = args[0]
-			if body.JobIDs, err = jobIDs(args[1:]); err != nil {
+			if body.JobIDs, err = jobIDs(args[1:], "aloft queue"); err != nil {
 				return err
 			}
 			return a.cancel(cmd.Context(), body)
@@ -131,10 +130,8 @@ func (a *app) cancel(ctx context.Context, body rest.CancelBody) error {
 		what = "the jobs of all users"
 	case body.All:
 		what = "all of your jobs"
-	case len(body.JobIDs) == 1:
-		what = "job " + strconv.Itoa(body.JobIDs[0])
-	case len(body.JobIDs) > 1:
-		what = "jobs " + strings.Trim(fmt.Sprint(body.JobIDs), "[]")
+	case len(body.JobIDs) > 0:
+		what = idList(body.JobIDs)
 	}
 	what = "cancel " + what + " on " + body.ClusterName
 	if err := a.connectTo(body.ClusterName); err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/aloft-run/aloft/internal/client"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/rest"
+	"github.com/aloft-run/aloft/internal/task"
 )
 
 const entryHelp = `ENTRY is a task file, or a command. Put -- before a command that has flags of its own.
@@ -99,10 +100,7 @@ func (a *app) runTask(ctx context.Context, s *submission, words []string) error 
 				return err
 			}
 		}
-		if s.body.GitToken, s.body.GitSSHKey, err = e.gitCredentials(); err != nil {
-			return err
-		}
-		if s.body.Uploads, err = a.upload(ctx, e.task, paths); err != nil {
+		if err := a.sendSources(ctx, e, paths, &s.body.TaskSource); err != nil {
 			return err
 		}
 	}
@@ -141,7 +139,7 @@ func (a *app) prepare(s *submission, words []string) (*entry, []string, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	e, err := readEntry(words, overrides)
+	e, err := readEntry(words, overrides, (*task.File).ClusterNotices)
 	if err == nil && s.op == client.Launch {
 		err = e.checkCandidates()
 	}
@@ -149,9 +147,18 @@ func (a *app) prepare(s *submission, words []string) (*entry, []string, error) {
 		return nil, nil, err
 	}
 	s.body.Task, s.body.Filename, s.body.Overrides = e.text, e.filename, e.overrides
-	s.body.EntrypointCommand = commandLine(a.args, e.task)
-	paths, err := localPaths(e.task, s.op == client.Launch)
+	s.body.EntrypointCommand = commandLine(a.args, e.file)
+	paths, err := localPaths(e.file, s.op == client.Launch)
 	return e, paths, err
+}
+
+// sendSources uploads the paths, and puts their ids and any git credentials in source.
+func (a *app) sendSources(ctx context.Context, e *entry, paths []string, source *rest.TaskSource) (err error) {
+	if source.GitToken, source.GitSSHKey, err = e.gitCredentials(); err != nil {
+		return err
+	}
+	source.Uploads, err = a.upload(ctx, e.file, paths)
+	return err
 }
 
 // accepted is the JSON of a request that was not waited for.

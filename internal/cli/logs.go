@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -62,7 +63,7 @@ The exit code is the job's outcome. --status and --sync-down take several ids, o
 			case every:
 				words = nil
 			}
-			ids, err := jobIDs(words)
+			ids, err := jobIDs(words, "aloft queue")
 			if err != nil {
 				return err
 			}
@@ -180,7 +181,7 @@ func (a *app) saveLogs(ctx context.Context, body rest.JobsBody) error {
 	for _, id := range slices.Sorted(maps.Keys(remote)) {
 		saved[id] = filepath.Join(home, "sky_logs", body.ClusterName, fmt.Sprintf("job-%d.log", id))
 		a.showActivity(func() string { return fmt.Sprintf("Saving the log of job %d", id) })
-		if err := a.saveLog(ctx, remote[id], saved[id]); err != nil {
+		if err := saveLog(saved[id], func(w io.Writer) error { return a.client.Download(ctx, remote[id], w) }); err != nil {
 			return fmt.Errorf("cannot save the log of job %d: %w", id, err)
 		}
 		if !a.output.json {
@@ -196,7 +197,7 @@ func (a *app) saveLogs(ctx context.Context, body rest.JobsBody) error {
 }
 
 // saveLog replaces the file at path only with a whole download.
-func (a *app) saveLog(ctx context.Context, remote, path string) error {
+func saveLog(path string, download func(io.Writer) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
@@ -205,7 +206,7 @@ func (a *app) saveLog(ctx context.Context, remote, path string) error {
 		return err
 	}
 	defer os.Remove(file.Name())
-	if err := errors.Join(a.client.Download(ctx, remote, file), file.Close()); err != nil {
+	if err := errors.Join(download(file), file.Close()); err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), path)

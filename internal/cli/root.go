@@ -121,7 +121,7 @@ With no endpoint set, the first command that needs a server starts a local one.`
 		}
 		root.AddCommand(commands...)
 	}
-	group("Tasks and jobs", a.launchCommand(), a.execCommand(), a.validateCommand(), a.queueCommand(), a.logsCommand(), a.cancelCommand())
+	group("Tasks and jobs", a.launchCommand(), a.execCommand(), a.validateCommand(), a.queueCommand(), a.logsCommand(), a.cancelCommand(), a.managedCommand())
 	group("Clusters", a.statusCommand(), a.eventsCommand(), a.startCommand(), a.stopCommand(), a.downCommand(), a.autostopCommand())
 	group("Access", a.sshCommand(), a.portForwardCommand())
 	root.AddCommand(a.bridgeCommand())

@@ -41,9 +41,9 @@ func hostName(cluster string, worker int) string {
 
 func (a *app) sshCommand() *cobra.Command {
 	var (
-		name         string
-		worker       *int
-		always, none bool
+		name   string
+		worker *int
+		tty    ttyFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "ssh CLUSTER [-- COMMAND...]",
@@ -63,21 +63,35 @@ For ssh, scp, rsync and editors, the same names are hosts in $ALOFT_HOME/ssh_con
 						"`aloft ssh --cluster %[1]s` reaches a cluster of that name", name)
 				}
 			}
-			terminal := always || !none && len(args) == 0 && isTerminal(a.stdin)
-			err := a.ssh(cmd.Context(), name, worker, strings.Join(args, " "), terminal)
-			if _, said := errors.AsType[exitCode](err); err == nil || said || cmd.Context().Err() != nil {
-				return err
-			}
-			a.fail(err)
-			return exitCode(exitNoSession)
+			return a.endAsSSH(cmd.Context(), a.ssh(cmd.Context(), name, worker, strings.Join(args, " "), tty.wanted(a.stdin, args)))
 		},
 	}
 	cmd.Flags().StringVarP(&name, "cluster", "c", "", "the cluster's `NAME`, in place of the first argument")
 	workerFlag(cmd, &worker)
-	cmd.Flags().BoolVarP(&always, "tty", "t", false, "give the command a terminal")
-	cmd.Flags().BoolVarP(&none, "no-tty", "T", false, "give the shell no terminal")
-	cmd.MarkFlagsMutuallyExclusive("tty", "no-tty")
+	tty.register(cmd)
 	return cmd
+}
+
+// ttyFlags are ssh's -t and -T.
+type ttyFlags struct{ always, none bool }
+
+func (t *ttyFlags) register(cmd *cobra.Command) {
+	cmd.Flags().BoolVarP(&t.always, "tty", "t", false, "give the command a terminal")
+	cmd.Flags().BoolVarP(&t.none, "no-tty", "T", false, "give the shell no terminal")
+	cmd.MarkFlagsMutuallyExclusive("tty", "no-tty")
+}
+
+func (t *ttyFlags) wanted(stdin io.Reader, command []string) bool {
+	return t.always || !t.none && len(command) == 0 && isTerminal(stdin)
+}
+
+// endAsSSH gives a failure that is not the command's the exit code that ssh would.
+func (a *app) endAsSSH(ctx context.Context, err error) error {
+	if _, said := errors.AsType[exitCode](err); err == nil || said || ctx.Err() != nil {
+		return err
+	}
+	a.fail(err)
+	return exitCode(exitNoSession)
 }
 
 func workerFlag(cmd *cobra.Command, worker **int) {

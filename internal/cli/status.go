@@ -19,6 +19,7 @@ func (a *app) statusCommand() *cobra.Command {
 	var (
 		body                   rest.StatusBody
 		refresh, ip, endpoints bool
+		managed                *bool
 		port                   *int
 		sections               = map[string]**bool{}
 	)
@@ -30,15 +31,20 @@ func (a *app) statusCommand() *cobra.Command {
 		ValidArgsFunction: a.completeClusters,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if endpoints || port != nil {
-				return usagef("--endpoints and --endpoint are not supported: Aloft opens no ports; use --ip for the head node's address")
+				return usagef("--endpoints and --endpoint are not supported: Aloft opens no ports; " +
+					"reach one with `aloft port-forward CLUSTER PORT`, or get the head node's address with --ip")
 			}
 			if ip && len(args) != 1 {
 				return usagef("--ip needs exactly one cluster")
 			}
 			for _, name := range statusSections {
 				if show := *sections[name]; show != nil && *show {
-					a.warn("--show-%s has no effect: status lists only clusters", name)
+					a.warn("--show-%s has no effect: Aloft has no %[1]s", name)
 				}
+			}
+			withJobs := managed != nil && *managed
+			if withJobs && (ip || a.output.json) {
+				return usagef("--show-managed-jobs adds a table, so it does not go with --ip or -o json; use `aloft jobs queue -s -o json`")
 			}
 			if len(args) > 0 {
 				body.ClusterNames = args
@@ -46,7 +52,10 @@ func (a *app) statusCommand() *cobra.Command {
 			if refresh {
 				body.Refresh = rest.RefreshForce
 			}
-			return a.status(cmd.Context(), body, ip)
+			if err := a.status(cmd.Context(), body, ip); err != nil || !withJobs {
+				return err
+			}
+			return a.listUnfinished(cmd.Context(), body.AllUsers)
 		},
 	}
 	flags := cmd.Flags()
@@ -54,8 +63,9 @@ func (a *app) statusCommand() *cobra.Command {
 	flags.BoolVarP(&body.AllUsers, "all-users", "u", false, "list the clusters of all users")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "show more columns")
 	flags.BoolVar(&ip, "ip", false, "print only the address of the cluster's head node")
-	flags.BoolVar(&endpoints, "endpoints", false, "refused: Aloft opens no ports")
-	flags.Var(count{&port, 1}, "endpoint", "refused: Aloft opens no ports")
+	flags.BoolVar(&endpoints, "endpoints", false, "refused: Aloft opens no ports; use aloft port-forward")
+	flags.Var(count{&port, 1}, "endpoint", "refused, as --endpoints is")
+	toggleFlags(cmd, &managed, "show-managed-jobs", "also list the managed jobs that have not ended", "list only clusters (the default)")
 	for _, name := range statusSections {
 		sections[name] = new(*bool)
 		toggleFlags(cmd, sections[name], "show-"+name, "", "")
@@ -66,8 +76,8 @@ func (a *app) statusCommand() *cobra.Command {
 	return cmd
 }
 
-// statusSections are what sky's status lists besides clusters.
-var statusSections = []string{"managed-jobs", "services", "pools"}
+// statusSections are what sky's status lists besides clusters and managed jobs.
+var statusSections = []string{"services", "pools"}
 
 func (a *app) status(ctx context.Context, body rest.StatusBody, ip bool) error {
 	if err := a.connect(); err != nil {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -27,6 +28,17 @@ func (t *table) add(cells ...string) {
 		}
 	}
 	t.rows = append(t.rows, cells)
+}
+
+// drop removes the named columns.
+func (t *table) drop(names ...string) {
+	for _, name := range names {
+		i := slices.Index(t.header, name)
+		t.header = slices.Delete(t.header, i, i+1)
+		for r, row := range t.rows {
+			t.rows[r] = slices.Delete(row, i, i+1)
+		}
+	}
 }
 
 // render lays the table out, without a final newline. A row's cells past the header's are left out.

@@ -17,9 +17,9 @@ import (
 	"github.com/aloft-run/aloft/internal/task"
 )
 
-// localPaths lists what a task takes from this machine, each once and spelled as
-// in the task, and checks that it is there.
-func localPaths(t *task.Task, withMounts bool) ([]string, error) {
+// localPaths lists what the tasks take from this machine, each once and spelled as
+// in the file, and checks that it is there.
+func localPaths(f *task.File, withMounts bool) ([]string, error) {
 	var paths []string
 	add := func(field, path string, folderOnly bool) error {
 		info, err := os.Stat(expandHome(path))
@@ -36,36 +36,38 @@ func localPaths(t *task.Task, withMounts bool) ([]string, error) {
 		return nil
 	}
 	var errs []error
-	if t.Workdir != nil && t.Workdir.Path != "" {
-		errs = append(errs, add("workdir", t.Workdir.Path, true))
-	}
-	for _, mount := range t.Mounts {
-		if withMounts && mount.Source != "" {
-			errs = append(errs, add("file_mounts: "+mount.Dest, mount.Source, false))
+	for _, t := range f.Tasks {
+		if t.Workdir != nil && t.Workdir.Path != "" {
+			errs = append(errs, add("workdir", t.Workdir.Path, true))
+		}
+		for _, mount := range t.Mounts {
+			if withMounts && mount.Source != "" {
+				errs = append(errs, add("file_mounts: "+mount.Dest, mount.Source, false))
+			}
 		}
 	}
-	return paths, redacted(t, errors.Join(errs...))
+	return paths, redacted(f, errors.Join(errs...))
 }
 
 // redacted is for errors that quote paths, into which secrets are substituted.
-func redacted(t *task.Task, err error) error {
+func redacted(f *task.File, err error) error {
 	if err == nil {
 		return nil
 	}
-	return errors.New(t.Redact(err.Error()))
+	return errors.New(f.Redact(err.Error()))
 }
 
 // upload gives the server the paths, and returns their ids. It reads them all
 // before it sends any, so that a bad one costs no upload.
-func (a *app) upload(ctx context.Context, t *task.Task, paths []string) (map[string]string, error) {
+func (a *app) upload(ctx context.Context, f *task.File, paths []string) (map[string]string, error) {
 	if len(paths) == 0 {
 		return nil, nil
 	}
 	defer a.hideActivity()
 	began := time.Now()
-	sources, err := a.scan(ctx, t, paths)
+	sources, err := a.scan(ctx, f, paths)
 	if err != nil {
-		return nil, redacted(t, err)
+		return nil, redacted(f, err)
 	}
 	var (
 		ids              = map[string]string{}
@@ -74,11 +76,11 @@ func (a *app) upload(ctx context.Context, t *task.Task, paths []string) (map[str
 	)
 	for i, source := range sources {
 		var sent, total atomic.Int64
-		name := t.Redact(paths[i])
+		name := f.Redact(paths[i])
 		a.showActivity(func() string { return uploadLabel(name, sent.Load(), total.Load()) })
 		upload, err := a.client.Upload(ctx, source, func(n, of int64) { total.Store(of); sent.Store(n) })
 		if err != nil {
-			return nil, redacted(t, fmt.Errorf("cannot upload %s: %w", name, err))
+			return nil, redacted(f, fmt.Errorf("cannot upload %s: %w", name, err))
 		}
 		ids[paths[i]] = upload.ID
 		sentFiles += len(upload.Sent.Entries)
@@ -93,7 +95,7 @@ func (a *app) upload(ctx context.Context, t *task.Task, paths []string) (map[str
 	return ids, nil
 }
 
-func (a *app) scan(ctx context.Context, t *task.Task, paths []string) ([]*filesync.Source, error) {
+func (a *app) scan(ctx context.Context, f *task.File, paths []string) ([]*filesync.Source, error) {
 	if err := a.home.Create(); err != nil {
 		return nil, err
 	}
@@ -107,14 +109,14 @@ func (a *app) scan(ctx context.Context, t *task.Task, paths []string) ([]*filesy
 	}
 	var sources []*filesync.Source
 	for _, path := range paths {
-		name := t.Redact(path)
+		name := f.Redact(path)
 		a.showActivity(func() string { return "Reading " + name })
 		source, err := filesync.Scan(ctx, expandHome(path), options)
 		if err != nil {
 			return nil, fmt.Errorf("cannot upload %s: %w", name, err)
 		}
 		for _, warning := range source.Warnings {
-			a.warn("%s", t.Redact(warning))
+			a.warn("%s", f.Redact(warning))
 		}
 		sources = append(sources, source)
 	}

@@ -32,7 +32,7 @@ type Options struct {
 	Notify func(message string)
 }
 
-// Client makes calls to one server, one at a time.
+// Client makes calls to one server, one at a time. For calls side by side, see [Client.Fork].
 type Client struct {
 	home       config.Home
 	configured Target
@@ -70,6 +70,14 @@ func New(home config.Home, options Options) (*Client, error) {
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 	}, nil
+}
+
+// Fork returns a client for calls made alongside c's. It must not be called during one of
+// those. It neither starts the server nor tells of its loss, which c does.
+func (c *Client) Fork() *Client {
+	fork := *c
+	fork.options = Options{Notify: func(string) {}}
+	return &fork
 }
 
 // outage is a failure that the server's return will mend.

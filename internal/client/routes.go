@@ -20,18 +20,19 @@ type Operation string
 
 // The operations, each with its body.
 const (
-	Launch   Operation = "/launch"   // [rest.LaunchBody]
-	Exec     Operation = "/exec"     // [rest.LaunchBody]
-	Start    Operation = "/start"    // [rest.StartBody]
-	Stop     Operation = "/stop"     // [rest.ClusterBody]
-	Down     Operation = "/down"     // [rest.ClusterBody]
-	Autostop Operation = "/autostop" // [rest.AutostopBody]
-	Cancel   Operation = "/cancel"   // [rest.CancelBody]
-	Check    Operation = "/check"    // [rest.CheckBody]
-	Optimize Operation = "/optimize" // [rest.DagBody]
-	Refresh  Operation = "/status"   // [rest.StatusBody] that asks the sites
-	Login    Operation = "/login"    // [rest.LoginBody]
-	Capacity Operation = "/capacity" // [rest.CapacityBody]
+	Launch     Operation = "/launch"      // [rest.LaunchBody]
+	Exec       Operation = "/exec"        // [rest.LaunchBody]
+	Start      Operation = "/start"       // [rest.StartBody]
+	Stop       Operation = "/stop"        // [rest.ClusterBody]
+	Down       Operation = "/down"        // [rest.ClusterBody]
+	Autostop   Operation = "/autostop"    // [rest.AutostopBody]
+	Cancel     Operation = "/cancel"      // [rest.CancelBody]
+	Check      Operation = "/check"       // [rest.CheckBody]
+	Optimize   Operation = "/optimize"    // [rest.DagBody]
+	Refresh    Operation = "/status"      // [rest.StatusBody] that asks the sites
+	Login      Operation = "/login"       // [rest.LoginBody]
+	JobsLaunch Operation = "/jobs/launch" // [rest.JobsLaunchBody]
+	Capacity   Operation = "/capacity"    // [rest.CapacityBody]
 )
 
 // Submit starts a request, exactly once, and returns its id. If ctx ends the
