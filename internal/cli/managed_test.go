@@ -240,7 +240,7 @@ func TestLineWriterPassesOnlyWholeLines(t *testing.T) {
 
 func TestJobsQueue(t *testing.T) {
 	f := newManagedFake(t)
-	rows := append(jobOf(8, domain.TaskRunning, "prep", "train").Tasks, jobOf(7, domain.TaskFailed, "j").Tasks...)
+	rows := slices.Concat(jobOf(8, domain.TaskRunning, "prep", "train").Tasks, jobOf(7, domain.TaskFailed, "j").Tasks)
 	rows[2].FailureReason, rows[2].StartAt, rows[2].JobDuration, rows[2].Infra = new("out\x1bof memory"), new(1.0), 75, "local"
 	reply(f, "/jobs/queue/v2", managedPage{Jobs: rows, Total: 9, StatusCounts: map[domain.TaskStatus]int{domain.TaskFailed: 7, domain.TaskRunning: 2}})
 	const table = `ID  NAME  TASK       REQUESTED  INFRA  SUBMITTED  DURATION  RECOVERIES  STATUS   DETAILS
