@@ -4,6 +4,7 @@
 # make test    run all tests
 # make test-sites  as root, run the tests that need real OpenSSH and Slurm
 # make bench   measure the built binaries
+# make bench-sites  as root, measure them on real OpenSSH and Slurm
 # make lint    run go vet, golangci-lint and workflowcheck
 # make clean   remove bin/
 
@@ -26,7 +27,7 @@ AGENTS := bin/aloft-agent-linux-amd64 bin/aloft-agent-linux-arm64
 WORKFLOWCHECK_VERSION := v0.6.0
 WORKFLOWCHECK := bin/tools/workflowcheck-$(WORKFLOWCHECK_VERSION)/workflowcheck
 
-.PHONY: build agents $(AGENTS) hello test test-sites bench lint clean
+.PHONY: build agents $(AGENTS) hello test test-sites bench bench-sites lint clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -42,7 +43,7 @@ hello: build
 # Property tests are seeded; `make test RAPID_SEED=0` draws a new seed.
 export RAPID_SEED ?= 1
 
-test test-sites bench: export ALOFT_TEST_BIN := $(CURDIR)/bin
+test test-sites bench bench-sites: export ALOFT_TEST_BIN := $(CURDIR)/bin
 
 # The tests under test/ run other programs, whose changes Go's test cache cannot see.
 test: build
@@ -56,6 +57,10 @@ test-sites: build
 
 bench: build
 	$(GO) run ./test/bench
+
+bench-sites: build
+	trap 'test/sites/slurm-site down' EXIT; trap 'exit 130' HUP INT TERM; \
+		test/sites/slurm-site up && $(GO) run ./test/bench slurm
 
 lint: $(WORKFLOWCHECK)
 	$(GO) vet -tags sites ./...

@@ -23,7 +23,7 @@ type benchmark struct {
 	run  func(*session)
 }
 
-var suites = [][]benchmark{local}
+var suites = [][]benchmark{local, slurm}
 
 func main() {
 	os.Exit(run(os.Args[1:]))

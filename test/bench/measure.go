@@ -21,6 +21,8 @@ type measure struct {
 	name   string
 	unit   func(float64) string
 	target float64 // 0 if there is none
+	// beside, if set, gives the target for the median of the floor.
+	beside func(floor float64) float64
 	runs   int
 	figure func() float64
 	// floor takes turns with figure, so that both meet the same load.
@@ -41,6 +43,9 @@ func (s *session) measure(m measure) {
 	}
 	slices.Sort(r.figures)
 	slices.Sort(r.floors)
+	if m.beside != nil {
+		r.target = m.beside(median(r.floors))
+	}
 	s.rows = append(s.rows, r)
 }
 

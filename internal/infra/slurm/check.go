@@ -3,7 +3,9 @@ package slurm
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -28,7 +30,7 @@ const (
 	probePassed = "aloft-probe-passed"
 )
 
-// Check implements [infra.Provider]. It asks for no code, and runs a job only if a user is waiting for the answer.
+// Check implements [infra.Provider]. Only if a user is waiting for the answer does it ask for codes and run a job.
 func (p *Provider) Check(ctx context.Context, user domain.User) ([]domain.Site, error) {
 	sites, err := p.named(user, "")
 	if err != nil {
@@ -38,7 +40,14 @@ func (p *Provider) Check(ctx context.Context, user domain.User) ([]domain.Site, 
 	for _, key := range settings.Unused {
 		progress.Warn(ctx, "~/.sky/config.yaml: %s has no effect; docs/slurm.md lists the settings", key)
 	}
-	details, errs := sideBySide(sites, func(s *site) (string, error) { return s.check(ctx) })
+	sessions, failures := connectAll(ctx, sites)
+	details, errs := sideBySide(sites, func(s *site) (string, error) {
+		i := slices.Index(sites, s)
+		if failures[i] != nil {
+			return "", failures[i]
+		}
+		return sessions[i].check(ctx)
+	})
 	found := make([]domain.Site, len(sites))
 	for i, s := range sites {
 		found[i] = domain.Site{Kind: task.Slurm, Name: s.name, Enabled: errs[i] == nil, Detail: details[i]}
@@ -51,16 +60,25 @@ func (p *Provider) Check(ctx context.Context, user domain.User) ([]domain.Site, 
 	return found, ctx.Err()
 }
 
+// connectAll logs in to the sites side by side, but to those that have questions one after another: there is one terminal.
+func connectAll(ctx context.Context, sites []*site) ([]*session, []error) {
+	if len(sites) == 1 || !link.HasTerminal(ctx) {
+		return sideBySide(sites, func(s *site) (*session, error) { return s.connect(ctx) })
+	}
+	// Unlike having no terminal, this ends the pause after a refusal, which the user may have mended.
+	busy := link.WithTerminal(ctx, func(context.Context) (io.ReadWriteCloser, error) { return nil, errors.New("the terminal is busy") })
+	sessions, errs := sideBySide(sites, func(s *site) (*session, error) { return s.connect(busy) })
+	for i, s := range sites {
+		if domain.KindOf(errs[i]) == domain.ErrNeedsLogin {
+			sessions[i], errs[i] = s.connect(ctx)
+		}
+	}
+	return sessions, errs
+}
+
 // check returns what a site has, or why it cannot be used.
-func (s *site) check(ctx context.Context) (string, error) {
-	if _, err := s.connect(unattended(ctx)); err != nil {
-		return "", err
-	}
-	c, err := s.connect(ctx) // with the user there, the link warns of a certificate's expiry
-	if err != nil {
-		return "", err
-	}
-	set := s.settings("")
+func (c *session) check(ctx context.Context) (string, error) {
+	set := c.settings("")
 	named := slices.Concat(slices.Collect(maps.Values(set.GPUPartitionMap))...)
 	if set.CPUPartition != "" {
 		named = append(named, set.CPUPartition)
@@ -70,10 +88,10 @@ func (s *site) check(ctx context.Context) (string, error) {
 		return "", err
 	}
 	if len(f.partitions) == 0 {
-		return "", fmt.Errorf("sinfo shows you no partition; ask the admins of %s for access", s.name)
+		return "", fmt.Errorf("sinfo shows you no partition; ask the admins of %s for access", c.name)
 	}
-	for _, quirk := range s.quirks(set, f, named) {
-		progress.Warn(ctx, "slurm/%s: %s", s.name, quirk)
+	for _, quirk := range c.quirks(set, f, named) {
+		progress.Warn(ctx, "slurm/%s: %s", c.name, quirk)
 	}
 	r, accepted, err := c.rehearse(ctx, f)
 	if err != nil {

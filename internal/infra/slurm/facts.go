@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -132,7 +133,9 @@ func (p *Provider) Survey(ctx context.Context, user domain.User, name string) ([
 	}
 	found, errs := sideBySide(sites, func(s *site) ([]domain.Capacity, error) { return s.survey(ctx) })
 	if !slices.Contains(errs, nil) {
-		return nil, refusal(sites, errs)
+		// Never a passing error: someone is waiting for a table.
+		err := refusal(sites, errs)
+		return nil, domain.Errorf(cmp.Or(domain.KindOf(err), domain.ErrUnavailable), "%v", err)
 	}
 	for i, err := range errs {
 		if err != nil {
@@ -160,7 +163,7 @@ func capacities(site string, set config.SlurmSite, partitions []slurmtext.Partit
 			for _, name := range g.Names {
 				n := nodes[name]
 				if n == nil {
-					n = &domain.Capacity{Site: site, Node: name, State: g.State, CPUs: float64(g.CPUs), MemoryGB: float64(g.MemoryMB) / mbPerGB}
+					n = &domain.Capacity{Site: site, Node: name, State: g.Brief, CPUs: float64(g.CPUs), MemoryGB: float64(g.MemoryMB) / mbPerGB}
 					for i, have := range g.GPUs {
 						n.GPUs = append(n.GPUs, domain.GPUStock{Name: gpu.Any, Total: have.Count, Free: free[i]})
 					}

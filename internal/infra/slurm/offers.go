@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/aloft-run/aloft/internal/config"
@@ -59,16 +58,24 @@ type misfitError struct{ error }
 
 func (e misfitError) Unwrap() error { return e.error }
 
-// refusal joins the errors of all sites. It is never a passing one, so a site that is down holds up no other infrastructure.
+// refusal joins the errors of all sites. A site that has not answered may yet have a place,
+// so the result is ErrNeedsLogin if one needs login, or else a passing error if one was out of reach.
 func refusal(sites []*site, errs []error) error {
 	if len(errs) == 1 {
-		return domain.Errorf(cmp.Or(domain.KindOf(errs[0]), domain.ErrUnavailable), "%v", errs[0])
+		return errs[0]
 	}
-	reasons := make([]string, len(errs))
+	text, kinds := "no Slurm site will do:", map[domain.ErrorKind]bool{}
 	for i, err := range errs {
-		reasons[i] = fmt.Sprintf("\n    %s: %v", sites[i].name, err)
+		text += fmt.Sprintf("\n    %s: %v", sites[i].name, err)
+		kinds[domain.KindOf(err)] = true
 	}
-	return domain.Errorf(domain.ErrUnavailable, "no Slurm site will do:%s", strings.Join(reasons, ""))
+	switch {
+	case kinds[domain.ErrNeedsLogin]:
+		return domain.Errorf(domain.ErrNeedsLogin, "%s", text)
+	case kinds[""]:
+		return errors.New(text)
+	}
+	return domain.Errorf(domain.ErrUnavailable, "%s", text)
 }
 
 func (s *site) offers(ctx context.Context, t *task.Task, want task.Resources) ([]domain.Placement, error) {

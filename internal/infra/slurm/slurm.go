@@ -165,9 +165,9 @@ func (p *Provider) named(user domain.User, name string) ([]*site, error) {
 	case len(sites) > 0:
 		return sites, nil
 	case name == "":
-		return nil, domain.Errorf(domain.ErrForbidden, "the setting slurm.allowed_clusters names no site of ~/.slurm/config; add one there")
+		return nil, domain.Errorf(domain.ErrUnavailable, "the setting slurm.allowed_clusters names no site of ~/.slurm/config; add one there")
 	case slices.Contains(file.Hosts(), name):
-		return nil, domain.Errorf(domain.ErrForbidden, "the setting slurm.allowed_clusters leaves out %s; add it there", name)
+		return nil, domain.Errorf(domain.ErrUnavailable, "the setting slurm.allowed_clusters leaves out %s; add it there", name)
 	}
 	return nil, domain.Errorf(domain.ErrInvalid, "there is no Slurm site %.80q; ~/.slurm/config has: %s", name, strings.Join(file.Hosts(), ", "))
 }

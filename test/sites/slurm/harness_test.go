@@ -269,7 +269,7 @@ func (w *world) output(o *infra.Order) string {
 func (w *world) down(o *infra.Order) {
 	w.t.Helper()
 	if o.State == domain.AllocationRunning {
-		require.NoError(w.t, w.agent(o, 0).Shutdown(w.ctx, "the test is over"))
+		require.NoError(w.t, w.agent(o, 0).Shutdown(w.ctx, domain.ReleaseDown, "the test is over"))
 	}
 	require.NoError(w.t, w.site().Release(w.ctx, o.Allocation))
 	require.NoError(w.t, w.site().Clear(w.ctx, domain.Cluster{ID: o.ClusterID, Name: o.ClusterName}, domain.ReleaseDown))

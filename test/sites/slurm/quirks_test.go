@@ -47,6 +47,7 @@ func TestSitesThatNeedALoginOrAreDownAreSkipped(t *testing.T) {
 	asked := w.attend()
 	require.Contains(t, w.check("hpc").Detail, "which the nodes share")
 	require.Equal(t, "needs login: run `aloft login guarded`", w.check("guarded").Detail)
+	require.EqualValues(t, 2, asked.Swap(0), "each check asks once")
 	offers, err := w.offers("name: anywhere")
 	require.NoError(t, err)
 	require.Equal(t, "slurm/hpc/main", offers[0].Infra())
@@ -55,8 +56,20 @@ func TestSitesThatNeedALoginOrAreDownAreSkipped(t *testing.T) {
 	require.Zero(t, asked.Load())
 
 	_, err = w.offers("resources: {accelerators: V100}")
-	require.Equal(t, domain.ErrUnavailable, domain.KindOf(err))
+	require.Equal(t, domain.ErrNeedsLogin, domain.KindOf(err))
 	require.EqualValues(t, 1, asked.Load())
+
+	for allowed, want := range map[string]domain.ErrorKind{
+		"[hpc, closed]": "", "[closed]": "", "[guarded]": domain.ErrNeedsLogin, "[hpc]": domain.ErrUnavailable, "[other]": domain.ErrUnavailable,
+	} {
+		w.settings("{allowed_clusters: " + allowed + "}")
+		_, err = w.offers("resources: {accelerators: V100}")
+		require.Error(t, err)
+		require.Equal(t, want, domain.KindOf(err), "%s: %v", allowed, err)
+	}
+	w.settings("{allowed_clusters: [closed]}")
+	_, err = w.provider.Survey(w.ctx, admin, "")
+	require.Equal(t, domain.ErrUnavailable, domain.KindOf(err))
 }
 
 func TestSurveyCountsWhatEachNodeHasInUse(t *testing.T) {
@@ -69,10 +82,11 @@ func TestSurveyCountsWhatEachNodeHasInUse(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, nodes, 3)
 	require.Equal(t, domain.Capacity{
-		Site: "hpc", Node: "c2", Zones: []string{"main", "gpu", "scavenge"}, State: "mixed", CPUs: 32, MemoryGB: 64,
+		Site: "hpc", Node: "c2", Zones: []string{"main", "gpu", "scavenge"}, State: "mix", CPUs: 32, MemoryGB: 64,
 		GPUs: []domain.GPUStock{{Name: "H100", Total: 4, Free: 3}},
 	}, nodes[1])
 	require.Equal(t, []domain.GPUStock{{Name: "A100", Total: 2}}, nodes[2].GPUs)
+	require.Equal(t, "drain", nodes[2].State)
 
 	o := w.launch("{resources: {accelerators: 'H100:2'}, run: 'echo gpus=$CUDA_VISIBLE_DEVICES'}")
 	require.Contains(t, w.output(o), "gpus=1,2")

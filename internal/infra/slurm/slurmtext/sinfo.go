@@ -16,9 +16,9 @@ const mark = "|aloft|"
 // Sinfo is the command whose output [ParsePartitions] reads. Nodes that are alike share a line.
 // The first column is there only to carry the mark: --Format has suffixes, but no prefix.
 var Sinfo = []string{"sinfo", "--local", "--exact", "--Format=Available:" + mark +
-	",Partition:|,Available:|,Time:|,DefaultTime:|,Size:|,StateComplete:|,CPUs:|,Memory:|,Gres:|,GresUsed:|,NodeList:|"}
+	",Partition:|,Available:|,Time:|,DefaultTime:|,Size:|,StateComplete:|,CPUs:|,Memory:|,Gres:|,GresUsed:|,StateCompact:|,NodeList:|"}
 
-const sinfoColumns = 11
+const sinfoColumns = 12
 
 // Partition is one of a site's queues.
 type Partition struct {
@@ -37,6 +37,7 @@ type Partition struct {
 type NodeGroup struct {
 	Names    []string
 	State    string // such as "mixed" or "idle+drain"
+	Brief    string // the state as plain sinfo shows it, such as "mix" or "drain"
 	CPUs     int
 	MemoryMB int
 	GPUs     []GPUs
@@ -130,10 +131,10 @@ func parsePartition(row []string) (Partition, error) {
 		most = least
 	}
 	p.MinNodes, p.MaxNodes = number(least), number(most)
-	names, namesErr := ExpandHosts(strings.TrimRight(row[10], "| "))
+	names, namesErr := ExpandHosts(strings.TrimRight(row[11], "| "))
 	if len(names) > 0 {
 		p.Groups = []NodeGroup{{
-			Names: names, State: strings.ToLower(row[5]), CPUs: number(row[6]), MemoryMB: number(row[7]),
+			Names: names, State: strings.ToLower(row[5]), Brief: row[10], CPUs: number(row[6]), MemoryMB: number(row[7]),
 			GPUs: ParseGRES(row[8]), Used: ParseGRES(row[9]),
 		}}
 	}

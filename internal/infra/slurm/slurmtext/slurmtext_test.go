@@ -96,11 +96,11 @@ func TestLimits(t *testing.T) {
 
 func TestPartitions(t *testing.T) {
 	lines := []string{
-		"AVAIL|aloft|PARTITION|AVAIL|TIMELIMIT|DEFAULTTIME|JOB_SIZE|STATECOMPLETE|CPUS|MEMORY|GRES|GRES_USED|NODELIST|",
-		"up|aloft|gpu|up|2-00:00:00|30:00|1-4|mixed|64|512000|gpu:H100:4(S:0-1)|gpu:H100:1(IDX:2)|g[1-2]|",
-		"up|aloft|main*|up|infinite|n/a|1-infinite|idle|32|1|(null)|gpu:0|c1|",
-		"drain|aloft|empty|drain|infinite|n/a|1|n/a|0|0|(null)|(null)||",
-		"up|aloft|gpu|up|2-00:00:00|30:00|1-4|idle+drain|64|512000|gpu:2|gpu:0|g3|",
+		"AVAIL|aloft|PARTITION|AVAIL|TIMELIMIT|DEFAULTTIME|JOB_SIZE|STATECOMPLETE|CPUS|MEMORY|GRES|GRES_USED|STATE|NODELIST|",
+		"up|aloft|gpu|up|2-00:00:00|30:00|1-4|mixed|64|512000|gpu:H100:4(S:0-1)|gpu:H100:1(IDX:2)|mix|g[1-2]|",
+		"up|aloft|main*|up|infinite|n/a|1-infinite|idle|32|1|(null)|gpu:0|idle|c1|",
+		"drain|aloft|empty|drain|infinite|n/a|1|n/a|0|0|(null)|(null)|n/a||",
+		"up|aloft|gpu|up|2-00:00:00|30:00|1-4|idle+drain|64|512000|gpu:2|gpu:0|drain|g3|",
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		output := ""
@@ -110,11 +110,11 @@ func TestPartitions(t *testing.T) {
 		got, err := ParsePartitions(output + noise.Draw(t, "noise"))
 		require.NoError(t, err)
 		require.Equal(t, []Partition{
-			{Name: "main", Default: true, State: "up", MinNodes: 1, Groups: []NodeGroup{{[]string{"c1"}, "idle", 32, 1, nil, []GPUs{{"", 0}}}}},
+			{Name: "main", Default: true, State: "up", MinNodes: 1, Groups: []NodeGroup{{[]string{"c1"}, "idle", "idle", 32, 1, nil, []GPUs{{"", 0}}}}},
 			{Name: "empty", State: "drain", MinNodes: 1, MaxNodes: 1},
 			{Name: "gpu", State: "up", MaxTime: Limit(48 * time.Hour), DefaultTime: Limit(30 * time.Minute), MinNodes: 1, MaxNodes: 4, Groups: []NodeGroup{
-				{[]string{"g1", "g2"}, "mixed", 64, 512000, []GPUs{{"H100", 4}}, []GPUs{{"H100", 1}}},
-				{[]string{"g3"}, "idle+drain", 64, 512000, []GPUs{{"", 2}}, []GPUs{{"", 0}}},
+				{[]string{"g1", "g2"}, "mixed", "mix", 64, 512000, []GPUs{{"H100", 4}}, []GPUs{{"H100", 1}}},
+				{[]string{"g3"}, "idle+drain", "drain", 64, 512000, []GPUs{{"", 2}}, []GPUs{{"", 0}}},
 			}},
 		}, got)
 	})
