@@ -41,7 +41,7 @@ func TestTwinsExit(t *testing.T) {
 	}
 	twin()
 	require.True(t, alive())
-	require.NoError(t, c.head.Shutdown(c.ctx, "test"))
+	require.NoError(t, c.head.Shutdown(c.ctx, domain.ReleaseDown, "test"))
 	require.False(t, alive())
 	twin()
 }
@@ -124,7 +124,7 @@ echo $! >> "$SHARED/pids"`}))
 	running := c.submit(agentapi.Job{GPUs: 2, Run: `echo $$ >> "$SHARED/pids"; echo ready; sleep 600`})
 	c.submit(agentapi.Job{GPUs: 2, Run: "true"})
 	c.awaitLog(running, "ready", 2)
-	require.NoError(t, c.head.Shutdown(c.ctx, "cluster taken down"))
+	require.NoError(t, c.head.Shutdown(c.ctx, domain.ReleaseDown, "cluster taken down"))
 	require.Zero(t, c.living())
 	require.Subset(t, c.story(), []string{"3 CANCELLED", "4 CANCELLED"})
 	require.NotContains(t, c.story(), "released")
@@ -207,6 +207,6 @@ func TestCancelWithAPeerOutOfReach(t *testing.T) {
 	require.EqualValues(t, e.LogSize, len(c.log(id)))
 
 	c.cables[1].setDown(true)
-	require.NoError(t, c.head.Shutdown(c.ctx, "test"))
-	require.NoError(t, c.nodes[1].Shutdown(c.ctx, "test"))
+	require.NoError(t, c.head.Shutdown(c.ctx, domain.ReleaseDown, "test"))
+	require.NoError(t, c.nodes[1].Shutdown(c.ctx, domain.ReleaseDown, "test"))
 }

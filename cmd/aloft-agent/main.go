@@ -54,7 +54,7 @@ func serve() error {
 	if err := json.NewDecoder(io.LimitReader(os.Stdin, maxConfig)).Decode(&config); err != nil {
 		return fmt.Errorf("read the configuration, as JSON, from standard input: %w", err)
 	}
-	return agent.Serve(context.Background(), config)
+	return agent.Serve(context.Background(), config, nil)
 }
 
 func version() error {

@@ -13,17 +13,26 @@ import (
 	"path/filepath"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/aloft-run/aloft/internal/agent/head"
 	"github.com/aloft-run/aloft/internal/agent/home"
 	"github.com/aloft-run/aloft/internal/agent/journal"
+	"github.com/aloft-run/aloft/internal/agent/lasting"
 	"github.com/aloft-run/aloft/internal/agent/proc"
 	"github.com/aloft-run/aloft/internal/agent/ranks"
 	"github.com/aloft-run/aloft/internal/agent/sessions"
 	"github.com/aloft-run/aloft/internal/agent/sshd"
 	"github.com/aloft-run/aloft/internal/agent/statedir"
 	"github.com/aloft-run/aloft/internal/agentapi"
+	"github.com/aloft-run/aloft/internal/domain"
 )
+
+// supersededLinger is how long a superseded worker stays, so that a head that still lives can collect its output.
+const supersededLinger = 2 * time.Second
+
+// ErrTerminated says that the cluster ended after a SIGTERM, and so not by its own choice.
+var ErrTerminated = errors.New("the cluster was ended by SIGTERM")
 
 type agent struct {
 	config   agentapi.Config
@@ -34,18 +43,20 @@ type agent struct {
 	head     *head.Head // nil on a worker
 
 	// shutdown begins the agent's end, and ending is closed when only this node is left to clear.
-	shutdown func(reason string)
+	shutdown func(how domain.Release, reason string)
 	ending   <-chan struct{}
 	// ended is done once no task is left and all has been journalled.
 	ended context.Context
 }
 
 // Serve runs an agent until it is shut down, autostop releases its cluster, or
-// ctx ends, which counts as a shutdown. A twin gets statedir.ErrClaimed.
+// ctx ends, which counts as a shutdown. A twin gets statedir.ErrClaimed. After a
+// SIGTERM the head ends the cluster once its jobs have exited, and returns [ErrTerminated].
+// If steps is not nil, it passes warnings to what tasks have started through the scheduler.
 //
 // It catches SIGTERM, SIGHUP and SIGINT, and starts the running program again
 // for each script: main must call [proc.Shim] when its argument is [proc.ShimArg].
-func Serve(ctx context.Context, config agentapi.Config) error {
+func Serve(ctx context.Context, config agentapi.Config, steps func(agentapi.Signal)) error {
 	// Caught, not ignored: tasks would inherit an ignored signal. SIGTERM has a
 	// channel of its own, so that the others cannot crowd it out.
 	terminations, others := make(chan os.Signal, 1), make(chan os.Signal, 1)
@@ -53,6 +64,8 @@ func Serve(ctx context.Context, config agentapi.Config) error {
 	signal.Notify(others, syscall.SIGHUP, syscall.SIGINT, syscall.SIGPIPE)
 	defer signal.Stop(terminations)
 	defer signal.Stop(others)
+	witness := newWitness()
+	defer witness.stop()
 
 	keys, err := agentapi.DeriveKeys(config.Seed)
 	if err != nil {
@@ -68,7 +81,7 @@ func Serve(ctx context.Context, config agentapi.Config) error {
 	defer release()
 	ended, markEnded := context.WithCancel(context.Background())
 	defer markEnded()
-	a, err := newAgent(ended, config)
+	a, err := newAgent(ended, config, witness, steps)
 	if err != nil {
 		return err
 	}
@@ -83,7 +96,12 @@ func Serve(ctx context.Context, config agentapi.Config) error {
 	ends.Go(a.ranks.Close)
 	ends.Go(a.sessions.Close)
 	ends.Wait()
-	err = a.journal.Close()
+	if a.head != nil {
+		a.head.Tidy()
+	}
+	if err = a.journal.Close(); err == nil && a.head != nil && a.head.Terminated() {
+		err = ErrTerminated
+	}
 	markEnded()
 	server.Drain()
 	release() // before the connections drop, which is how callers learn that we have gone
@@ -95,6 +113,8 @@ func checkConfig(c agentapi.Config) error {
 	switch {
 	case !filepath.IsAbs(c.StateDir) || !filepath.IsAbs(c.Home) || c.LoginHome != "" && !filepath.IsAbs(c.LoginHome):
 		return errors.New("state_dir, home and any login_home must be absolute paths")
+	case c.Lasting != "" && !filepath.IsAbs(c.Lasting):
+		return errors.New("lasting must be an absolute path, or empty")
 	case c.Listen == "":
 		return errors.New(`listen is empty; give an address such as "127.0.0.1:0"`)
 	case c.Rank < 0:
@@ -103,7 +123,7 @@ func checkConfig(c agentapi.Config) error {
 	return nil
 }
 
-func newAgent(ended context.Context, config agentapi.Config) (*agent, error) {
+func newAgent(ended context.Context, config agentapi.Config, w *witness, steps func(agentapi.Signal)) (*agent, error) {
 	a := &agent{config: config, ended: ended, home: home.Home{Dir: filepath.Clean(config.Home)}}
 	if config.LoginHome != "" {
 		a.home.Login = filepath.Clean(config.LoginHome)
@@ -115,19 +135,27 @@ func newAgent(ended context.Context, config agentapi.Config) (*agent, error) {
 	if a.journal, err = journal.Create(config.StateDir); err != nil {
 		return nil, err
 	}
-	a.ranks = ranks.New(a.home, launcher)
+	a.ranks = ranks.New(config, a.home, launcher, w.signalled)
 	a.sessions = sessions.New(a.home, launcher)
 	if config.Rank == 0 {
-		a.head = head.New(config, a.journal, a.ranks, a.sessions)
+		a.head = head.New(config, a.journal, a.ranks, a.sessions, steps)
 		a.shutdown, a.ending = a.head.Shutdown, a.head.Done()
 		return a, nil
 	}
 	ending, end := context.WithCancel(ended)
 	a.ending = ending.Done()
-	a.shutdown = func(reason string) {
+	a.shutdown = func(_ domain.Release, reason string) {
 		slog.Info("ending this node", "reason", reason)
 		end()
 	}
+	go func() {
+		select {
+		case <-a.ranks.Superseded():
+			time.Sleep(supersededLinger)
+			a.shutdown("", lasting.ErrSuperseded.Error())
+		case <-a.ending:
+		}
+	}()
 	return a, nil
 }
 
@@ -146,14 +174,19 @@ func (a *agent) listen(keys agentapi.Keys) (*sshd.Server, error) {
 	return sshd.Serve(listener, keys, a.routes(), a.sessions.Serve)
 }
 
-// live journals SIGTERM until the agent is to end.
+// live passes SIGTERM on and journals it, until the agent is to end.
 func (a *agent) live(ctx context.Context, terminations <-chan os.Signal) {
-	defer context.AfterFunc(ctx, func() { a.shutdown("the agent was told to stop") })()
+	defer context.AfterFunc(ctx, func() { a.shutdown("", "the agent was told to stop") })()
+	record := func() { a.journal.Record(agentapi.Event{Kind: agentapi.EventSignal, Reason: "SIGTERM"}) }
 	for {
 		select {
 		case <-terminations:
-			a.journal.Record(agentapi.Event{Kind: agentapi.EventSignal, Reason: "SIGTERM"})
+			a.ranks.Terminate()
+			record()
 		case <-a.ending:
+			if len(terminations) > 0 {
+				record()
+			}
 			return
 		}
 	}

@@ -21,8 +21,9 @@ func (a *agent) routes() http.Handler {
 		wire.PathJoin:   a.headOnly(action(func(_ context.Context, nodes []agentapi.Node) error { return a.head.Join(nodes) })),
 		wire.PathSubmit: a.headOnly(action(func(_ context.Context, s agentapi.Submission) error { return a.head.Submit(s) })),
 		wire.PathCancel: a.headOnly(action(a.head.Cancel)),
+		wire.PathExpire: a.headOnly(action(a.head.Expire)),
 
-		wire.PathShutdown:  action(a.shutdownAndWait),
+		wire.PathShutdown:  a.shutdownAndWait,
 		wire.PathPoll:      wire.Handle(a.poll),
 		wire.PathLog:       a.readLog,
 		wire.PathSyncPlan:  a.sync,
@@ -31,6 +32,8 @@ func (a *agent) routes() http.Handler {
 		wire.PathRankStart: wire.Handle(a.ranks.StartRank),
 		wire.PathRankPull:  a.pullRank,
 		wire.PathRankStop:  action(a.ranks.StopRank),
+		wire.PathRankWarn:  action(a.ranks.WarnRank),
+		wire.PathFate:      wire.Handle(a.awaitFate),
 		wire.PathVisits:    wire.Handle(a.sessions.WatchVisits),
 	} {
 		mux.Handle("POST "+path, handler)
@@ -52,10 +55,18 @@ func (a *agent) headOnly(handler http.HandlerFunc) http.HandlerFunc {
 	}
 }
 
-func (a *agent) shutdownAndWait(_ context.Context, reason string) error {
-	a.shutdown(reason)
-	<-a.ended.Done()
-	return nil
+func (a *agent) shutdownAndWait(w http.ResponseWriter, r *http.Request) {
+	action(func(_ context.Context, reason string) error {
+		a.shutdown(domain.Release(r.URL.Query().Get(wire.QueryRelease)), reason)
+		<-a.ended.Done()
+		return nil
+	})(w, r)
+}
+
+func (a *agent) awaitFate(ctx context.Context, _ struct{}) (domain.EndCause, error) {
+	ctx, cancel := a.untilEnded(ctx)
+	defer cancel()
+	return a.ranks.AwaitFate(ctx)
 }
 
 // untilEnded returns a context for a long wait, which must not hold up the agent's exit.
@@ -118,6 +129,7 @@ func (a *agent) pullRank(w http.ResponseWriter, r *http.Request) {
 		wire.WriteError(w, err)
 	case out.ExitCode != nil:
 		w.Header().Set(wire.HeaderExit, strconv.Itoa(*out.ExitCode))
+		w.Header().Set(wire.HeaderCause, string(out.Cause))
 	default:
 		w.Header().Set("Content-Length", strconv.Itoa(len(out.Data)))
 		_, _ = w.Write(out.Data) // if it is lost, the head asks for the same offset again

@@ -8,11 +8,13 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"time"
 
 	"golang.org/x/crypto/ssh"
 
 	"github.com/aloft-run/aloft/internal/agentapi/wire"
+	"github.com/aloft-run/aloft/internal/domain"
 )
 
 const (
@@ -116,9 +118,10 @@ func (c *Client) Cancel(ctx context.Context, ids []int) error {
 }
 
 // Shutdown makes the agent cancel every job for the given reason, end its peers
-// and exit. It returns once the agent has let go of its state directory.
-func (c *Client) Shutdown(ctx context.Context, reason string) error {
-	if err := send(ctx, c, wire.PathShutdown, reason); err != nil {
+// and exit, after the hooks of the given kind of release; an empty kind has none.
+// It returns once the agent has let go of its state directory.
+func (c *Client) Shutdown(ctx context.Context, how domain.Release, reason string) error {
+	if err := send(ctx, c, wire.PathShutdown+"?"+url.Values{wire.QueryRelease: {string(how)}}.Encode(), reason); err != nil {
 		return err
 	}
 	select {
@@ -127,6 +130,12 @@ func (c *Client) Shutdown(ctx context.Context, reason string) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// Expire tells the head that its allocation is about to reach its time limit.
+// Managed jobs get their signal at once, and are ended after grace.
+func (c *Client) Expire(ctx context.Context, grace time.Duration) error {
+	return send(ctx, c, wire.PathExpire, grace)
 }
 
 // PollRequest is the body of a poll.

@@ -1,6 +1,9 @@
 package agentapi
 
 import (
+	"cmp"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/aloft-run/aloft/internal/domain"
@@ -29,6 +32,37 @@ type Managed struct {
 	Callback string `json:"callback,omitempty"`
 	Group    *Group `json:"group,omitempty"`
 }
+
+// AttemptID is what locates an attempt in lasting storage.
+type AttemptID struct {
+	Key       string `json:"key"`
+	TaskIndex int    `json:"task_index"`
+	Attempt   int    `json:"attempt"`
+}
+
+// AttemptID returns those fields of m.
+func (m *Managed) AttemptID() AttemptID {
+	return AttemptID{Key: m.Key, TaskIndex: m.TaskIndex, Attempt: m.Attempt}
+}
+
+// Warning returns m.Signal in its plain form. With none set, that is TERM.
+func (m *Managed) Warning() Signal {
+	return cmp.Or(Signal(strings.TrimPrefix(strings.ToUpper(m.Signal), "SIG")), SignalTerm)
+}
+
+// Signal is a signal's name without SIG. Numbers differ between systems.
+type Signal string
+
+// SignalTerm is what schedulers send.
+const SignalTerm Signal = "TERM"
+
+var signals = map[Signal]syscall.Signal{
+	SignalTerm: syscall.SIGTERM, "INT": syscall.SIGINT, "HUP": syscall.SIGHUP, "QUIT": syscall.SIGQUIT, "USR1": syscall.SIGUSR1,
+	"USR2": syscall.SIGUSR2, "ALRM": syscall.SIGALRM, "URG": syscall.SIGURG, "XCPU": syscall.SIGXCPU,
+}
+
+// Number is the signal's number on this system, or 0 if it cannot serve as a warning.
+func (s Signal) Number() syscall.Signal { return signals[s] }
 
 // Group is the tasks of a job that run at the same time.
 type Group struct {

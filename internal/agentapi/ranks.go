@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"time"
 
 	"github.com/aloft-run/aloft/internal/agentapi/wire"
+	"github.com/aloft-run/aloft/internal/domain"
 )
 
 // This file is the head's side of its talk with a peer. For each rank it calls
-// StartRank, then PullRank until the exit code comes, and StopRank at any time.
+// StartRank, then PullRank until the exit code comes, and WarnRank or StopRank at any time.
 
 // ExitKilled is the exit code of a rank that the agent ended.
 const ExitKilled = 137
@@ -18,7 +20,7 @@ const ExitKilled = 137
 // MaxPull is the most output that one pull returns, in bytes, and so the size for its buffer.
 const MaxPull = 256 << 10
 
-// Stage is one of a job's two scripts.
+// Stage is one of a job's two scripts, or else names one run of a hook or a callback.
 type Stage string
 
 // What a successful setup leaves in the background lives on; what a run leaves does not.
@@ -26,6 +28,9 @@ const (
 	StageSetup Stage = "setup"
 	StageRun   Stage = "run"
 )
+
+// OfTask reports whether the stage is the task's own work, which an interruption ends.
+func (s Stage) OfTask() bool { return s == StageSetup || s == StageRun }
 
 // RankID names one script of one job on the node that is asked.
 type RankID struct {
@@ -39,6 +44,18 @@ type RankSpec struct {
 	Script  string            `json:"script"`
 	Env     map[string]string `json:"env"`               // laid over the agent's own
 	Secrets []string          `json:"secrets,omitempty"` // values to hide in the output
+	// Attempt is set for a managed job. The node gives the script its checkpoint folder, and watches the fence.
+	Attempt *AttemptID `json:"attempt,omitempty"`
+	// Signal is the one that a [RankWarning] may bring, besides TERM.
+	Signal Signal `json:"signal,omitempty"`
+}
+
+// RankWarning tells a script that it is about to be ended.
+type RankWarning struct {
+	ID     RankID `json:"id"`
+	Signal Signal `json:"signal"`
+	// Grace is the time until SIGKILL. A node that has been sent SIGTERM leaves that to its site.
+	Grace time.Duration `json:"grace_ns"`
 }
 
 // RankPull asks for a rank's output from Offset on, and lets the node forget what lies before.
@@ -52,6 +69,8 @@ type RankOutput struct {
 	Data []byte
 	// ExitCode is set, and Data empty, once all output has been acknowledged and the rank has ended.
 	ExitCode *int
+	// Cause goes with ExitCode if the node has been told to end. The code then says nothing of the task.
+	Cause domain.EndCause
 }
 
 // StartRank starts a script unless its id has been started or stopped before.
@@ -69,7 +88,7 @@ func (c *Client) PullRank(ctx context.Context, pull RankPull, buf []byte) (RankO
 	defer resp.Body.Close()
 	if text := resp.Header.Get(wire.HeaderExit); text != "" {
 		code, err := strconv.Atoi(text)
-		return RankOutput{ExitCode: &code}, err
+		return RankOutput{ExitCode: &code, Cause: domain.EndCause(resp.Header.Get(wire.HeaderCause))}, err
 	}
 	n, err := io.ReadFull(resp.Body, buf[:min(int64(len(buf)), max(resp.ContentLength, 0))])
 	if err != nil {
@@ -81,4 +100,14 @@ func (c *Client) PullRank(ctx context.Context, pull RankPull, buf []byte) (RankO
 // StopRank begins to end a script's processes, or keeps it from ever starting.
 func (c *Client) StopRank(ctx context.Context, id RankID) error {
 	return send(ctx, c, wire.PathRankStop, id)
+}
+
+// WarnRank signals a script's processes, once, or keeps it from ever starting.
+func (c *Client) WarnRank(ctx context.Context, warning RankWarning) error {
+	return send(ctx, c, wire.PathRankWarn, warning)
+}
+
+// AwaitFate waits until the node has been sent SIGTERM or has seen a later attempt, and says which.
+func (c *Client) AwaitFate(ctx context.Context) (domain.EndCause, error) {
+	return call[domain.EndCause](ctx, c, wire.PathFate, struct{}{}, nil)
 }

@@ -19,6 +19,8 @@ type idleClock struct {
 	since   time.Time // of the last activity
 	holds   int       // activities in progress, other than jobs
 	timer   *time.Timer
+	// due is set by the end of a managed job. Autostop then comes at that time, whatever else goes on.
+	due time.Time
 
 	visited   []bool    // by rank: whether a user is connected to that node
 	lastVisit time.Time // when a user last came or left
@@ -54,6 +56,10 @@ func (h *Head) Hold() (release func(), err error) {
 func (h *Head) watchIdle() {
 	c := &h.idle
 	c.disarm()
+	if c.setting.Enabled && !c.due.IsZero() && len(h.active) == 0 {
+		h.releaseIn(time.Until(c.due), "the managed job has ended")
+		return
+	}
 	if !c.setting.Enabled || c.holds > 0 || len(h.active) > 0 && c.setting.WaitFor != domain.WaitForNone {
 		return
 	}
@@ -67,17 +73,25 @@ func (h *Head) watchIdle() {
 		}
 	}
 	limit := time.Duration(min(c.setting.IdleMinutes, maxIdleMinutes)) * time.Minute
-	if left := limit - time.Since(since); left > 0 {
-		c.timer = time.AfterFunc(left, func() {
+	reason := fmt.Sprintf("autostop after %d idle minutes", c.setting.IdleMinutes)
+	if c.setting.IdleMinutes == 1 {
+		reason = "autostop after 1 idle minute"
+	}
+	h.releaseIn(limit-time.Since(since), reason)
+}
+
+func (h *Head) releaseIn(left time.Duration, reason string) {
+	if left > 0 {
+		h.idle.timer = time.AfterFunc(left, func() {
 			h.mu.Lock()
 			defer h.mu.Unlock()
 			h.advance()
 		})
 		return
 	}
-	reason := fmt.Sprintf("autostop after %d idle minutes", c.setting.IdleMinutes)
-	if c.setting.IdleMinutes == 1 {
-		reason = "autostop after 1 idle minute"
+	how := domain.ReleaseStop
+	if h.idle.setting.Down {
+		how = domain.ReleaseDown
 	}
-	h.close(reason, &agentapi.Event{Kind: agentapi.EventReleased, Reason: reason, Down: c.setting.Down})
+	h.close(how, reason, &agentapi.Event{Kind: agentapi.EventReleased, Reason: reason, Down: h.idle.setting.Down})
 }

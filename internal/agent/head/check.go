@@ -30,6 +30,11 @@ func checkSubmission(s agentapi.Submission) error {
 	if a := s.Autostop; a != nil && (a.Enabled && a.IdleMinutes < 0 || !a.WaitFor.Valid()) {
 		return domain.Errorf(domain.ErrInvalid, "autostop needs 0 or more idle minutes, and a wait_for of jobs_and_ssh, jobs or none")
 	}
+	for _, hook := range s.Hooks {
+		if strings.ContainsRune(hook.Run, 0) || hook.Timeout < 0 {
+			return domain.Errorf(domain.ErrInvalid, "a hook needs a script with no NUL byte, and a timeout that is not negative")
+		}
+	}
 	j := s.Job
 	switch {
 	case j == nil:
@@ -51,5 +56,34 @@ func checkSubmission(s agentapi.Submission) error {
 			}
 		}
 	}
+	return checkManaged(j.Managed)
+}
+
+func checkManaged(m *agentapi.Managed) error {
+	switch {
+	case m == nil:
+		return nil
+	case !isFileName(m.Key) || m.Attempt < 1 || m.TaskIndex < 0:
+		return domain.Errorf(domain.ErrInvalid, "a managed job needs a key that can name a folder, an attempt of 1 or more, and a task index of 0 or more")
+	case m.Warning().Number() == 0:
+		return domain.Errorf(domain.ErrInvalid, "%.40q cannot warn a job; use TERM, INT, HUP, QUIT, USR1, USR2, ALRM, URG or XCPU", m.Signal)
+	case m.Grace < 0 || m.MaxDuration < 0 || m.Hold < 0:
+		return domain.Errorf(domain.ErrInvalid, "a managed job's grace, max_duration and hold must not be negative")
+	case strings.ContainsRune(m.Callback, 0):
+		return domain.Errorf(domain.ErrInvalid, "event_callback holds a NUL byte, which a shell cannot read; remove it")
+	case m.Group == nil:
+		return nil
+	case m.TaskIndex >= len(m.Group.Tasks):
+		return domain.Errorf(domain.ErrInvalid, "the job group has no task %d", m.TaskIndex)
+	}
+	for _, name := range m.Group.Tasks {
+		if !isFileName(name) {
+			return domain.Errorf(domain.ErrInvalid, "%.80q cannot name a task of a job group; give a name without a slash", name)
+		}
+	}
 	return nil
+}
+
+func isFileName(s string) bool {
+	return s != "" && s != "." && s != ".." && !strings.ContainsAny(s, "/\x00")
 }

@@ -28,10 +28,17 @@ func (h *Head) rankSpec(j agentapi.Job, stage agentapi.Stage, slots []sched.Slot
 	maps.Copy(env, h.placeVariables(family, slots, rank, int(math.Ceil(j.GPUs))))
 	env["SKYPILOT_TASK_ID"] = j.TaskID
 	env["SKYPILOT_USER"] = j.User
-	return agentapi.RankSpec{
+	spec := agentapi.RankSpec{
 		ID:     agentapi.RankID{Job: j.ID, Stage: stage},
 		Script: script, Env: env, Secrets: slices.Collect(maps.Values(j.Secrets)),
 	}
+	if m := j.Managed; m != nil {
+		spec.Attempt, spec.Signal = new(m.AttemptID()), m.Warning()
+		env["ALOFT_ATTEMPT"] = strconv.Itoa(m.Attempt)
+		env["SKYPILOT_MANAGED_JOB_ID"] = strconv.Itoa(m.JobID)
+		env["SKYPILOT_TASK_IDS"] = strings.Join(m.TaskIDs, "\n")
+	}
+	return spec
 }
 
 // placeVariables tells a process in slots[rank] where it runs. Some of the names start with family.

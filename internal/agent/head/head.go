@@ -11,8 +11,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/aloft-run/aloft/internal/agent/joblog"
 	"github.com/aloft-run/aloft/internal/agent/journal"
+	"github.com/aloft-run/aloft/internal/agent/lasting"
 	"github.com/aloft-run/aloft/internal/agent/sched"
+	"github.com/aloft-run/aloft/internal/agent/statedir"
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
 )
@@ -23,6 +26,8 @@ type Runner interface {
 	StartRank(ctx context.Context, spec agentapi.RankSpec) (int, error)
 	PullRank(ctx context.Context, pull agentapi.RankPull, buf []byte) (agentapi.RankOutput, error)
 	StopRank(ctx context.Context, id agentapi.RankID) error
+	WarnRank(ctx context.Context, warning agentapi.RankWarning) error
+	AwaitFate(ctx context.Context) (domain.EndCause, error)
 }
 
 // Head is a cluster's queue. It is safe for concurrent use.
@@ -30,11 +35,14 @@ type Head struct {
 	config  agentapi.Config
 	journal *journal.Journal
 	local   Runner
-	lobby   Lobby // this node's
+	lobby   Lobby                 // this node's
+	steps   func(agentapi.Signal) // may be nil
 
 	// life ends when the head is done, and with it every attempt to reach a peer.
 	life context.Context
 	end  context.CancelFunc
+
+	doomed chan struct{} // closed when fate is set
 
 	// Join sets these once, before any job starts.
 	nodes []agentapi.Node
@@ -47,12 +55,19 @@ type Head struct {
 	active  map[int]*job // not finished
 	idle    idleClock
 	closing bool
+	hooks   hooks
+	chores  []<-chan struct{} // each closed when a hook or callback that the cluster's end waits for is over
+	// fate is what befell a node, and so ends the cluster. It is empty if nothing did.
+	fate  domain.EndCause
+	spent []lasting.Attempt // those that have ended for good
 }
 
-// New returns the head of a cluster whose first node is local.
-func New(config agentapi.Config, j *journal.Journal, local Runner, lobby Lobby) *Head {
-	h := &Head{config: config, journal: j, local: local, lobby: lobby, seen: map[int]bool{}, active: map[int]*job{}}
+// New returns the head of a cluster whose first node is local. If steps is not nil,
+// it passes a warning to the processes that tasks have started through the scheduler.
+func New(config agentapi.Config, j *journal.Journal, local Runner, lobby Lobby, steps func(agentapi.Signal)) *Head {
+	h := &Head{config: config, journal: j, local: local, lobby: lobby, steps: steps, doomed: make(chan struct{}), seen: map[int]bool{}, active: map[int]*job{}}
 	h.life, h.end = context.WithCancel(context.Background())
+	go h.watchFate(0, local)
 	return h
 }
 
@@ -83,6 +98,7 @@ func (h *Head) Join(nodes []agentapi.Node) error {
 	go h.watchVisits(0, h.lobby)
 	for i, p := range h.peers {
 		go h.watchVisits(i+1, newPeer(p.addr, p.seed)) // a connection of its own, which no rank's output delays
+		go h.watchFate(i+1, p)
 	}
 	for _, j := range h.early {
 		if h.active[j.ID] == nil {
@@ -118,6 +134,7 @@ func (h *Head) Submit(s agentapi.Submission) error {
 		}
 		h.idle.restart()
 	}
+	h.hooks.update(s)
 	if s.Autostop != nil {
 		h.idle.setting = *s.Autostop
 		h.idle.restart()
@@ -168,7 +185,7 @@ func (h *Head) advance() {
 	}
 	for start, ok := h.queue.Next(); ok; start, ok = h.queue.Next() {
 		j := h.active[start.Job]
-		j.started = true
+		j.log = joblog.New(statedir.LogPath(h.config.StateDir, j.ID), h.journal.Wake)
 		// Journalled here, so that jobs are seen to start in their order.
 		if j.Setup != "" {
 			h.record(j, domain.JobSettingUp)
@@ -220,7 +237,7 @@ func (h *Head) cancel(ids []int, reason string) []*job {
 			continue
 		}
 		jobs = append(jobs, j)
-		if j.started {
+		if j.log != nil {
 			j.cancel(cancellation(reason))
 			continue
 		}
@@ -232,30 +249,43 @@ func (h *Head) cancel(ids []int, reason string) []*job {
 	return jobs
 }
 
-// Shutdown begins to cancel every job and end the peers. [Head.Done] says when that is over.
-func (h *Head) Shutdown(reason string) {
+// Shutdown begins to run the hooks for how, cancel every job and end the peers. [Head.Done] says when that is over.
+func (h *Head) Shutdown(how domain.Release, reason string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.close(reason, nil)
+	if h.fate != "" { // the jobs are in their grace, which this cuts short
+		h.cancel(h.unfinished(), reason)
+	}
+	h.close(how, reason, nil)
 }
 
-// Done is closed when the cluster has ended, by [Head.Shutdown] or by autostop.
+func (h *Head) unfinished() []int { return slices.Sorted(maps.Keys(h.active)) }
+
+// Done is closed when the cluster has ended: by [Head.Shutdown], by autostop, or by what befell a node.
 func (h *Head) Done() <-chan struct{} { return h.life.Done() }
 
 // close starts the end of the cluster, under mu. If last is not nil, it is journalled after the jobs' results.
-func (h *Head) close(reason string, last *agentapi.Event) {
+func (h *Head) close(how domain.Release, reason string, last *agentapi.Event) {
 	if h.closing {
 		return
 	}
 	h.closing = true
 	slog.Info("ending the cluster", "reason", reason)
 	h.idle.disarm()
-	jobs := h.cancel(slices.Sorted(maps.Keys(h.active)), reason)
+	hooked, interrupted := h.startHooks(string(how)), h.fate != ""
 	go func() {
 		defer h.end()
+		<-hooked
+		h.mu.Lock()
+		jobs := slices.Collect(maps.Values(h.active))
+		if !interrupted {
+			h.cancel(h.unfinished(), reason)
+		}
+		h.mu.Unlock()
 		for _, j := range jobs {
 			<-j.done
 		}
+		h.awaitChores(context.Background())
 		if last != nil {
 			h.journal.Record(*last)
 		}

@@ -32,13 +32,23 @@ func (n slowNode) StopRank(context.Context, agentapi.RankID) error {
 	return nil
 }
 
+func (n slowNode) WarnRank(_ context.Context, w agentapi.RankWarning) error {
+	time.AfterFunc(w.Grace, func() { close(n.stopped) })
+	return nil
+}
+
+func (slowNode) AwaitFate(ctx context.Context) (domain.EndCause, error) {
+	<-ctx.Done()
+	return "", ctx.Err()
+}
+
 func newHead(t *testing.T) *Head {
 	dir := t.TempDir()
 	j, err := journal.Create(dir)
 	require.NoError(t, err)
 	t.Cleanup(func() { j.Close() })
-	h := New(agentapi.Config{StateDir: dir}, j, slowNode{make(chan struct{})}, make(lobby))
-	t.Cleanup(func() { h.Shutdown("the test is over") })
+	h := New(agentapi.Config{StateDir: dir}, j, slowNode{make(chan struct{})}, make(lobby), nil)
+	t.Cleanup(func() { h.Shutdown("", "the test is over") })
 	return h
 }
 

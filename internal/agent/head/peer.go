@@ -7,6 +7,7 @@ import (
 
 	"github.com/aloft-run/aloft/internal/agent/proc"
 	"github.com/aloft-run/aloft/internal/agentapi"
+	"github.com/aloft-run/aloft/internal/domain"
 )
 
 const (
@@ -76,6 +77,22 @@ func (p *peer) StopRank(ctx context.Context, id agentapi.RankID) error {
 	return c.StopRank(ctx, id)
 }
 
+func (p *peer) WarnRank(ctx context.Context, warning agentapi.RankWarning) error {
+	c, err := p.connect(ctx)
+	if err != nil {
+		return err
+	}
+	return c.WarnRank(ctx, warning)
+}
+
+func (p *peer) AwaitFate(ctx context.Context) (domain.EndCause, error) {
+	c, err := p.connect(ctx)
+	if err != nil {
+		return "", err
+	}
+	return c.AwaitFate(ctx)
+}
+
 func (p *peer) WatchVisits(ctx context.Context, watch agentapi.VisitWatch) (agentapi.Visits, error) {
 	c, err := p.connect(ctx)
 	if err != nil {
@@ -96,6 +113,6 @@ func (p *peer) shutdown(reason string) error {
 			return err
 		}
 		defer c.Close()
-		return c.Shutdown(ctx, reason)
+		return c.Shutdown(ctx, "", reason)
 	})
 }

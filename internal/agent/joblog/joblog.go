@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"sync"
 )
 
@@ -42,6 +43,19 @@ func New(path string, grew func()) *Log {
 	}}
 }
 
+// NewAside returns a log that nobody follows. Its folder is made when there is something to write.
+func NewAside(path string) *Log {
+	l := New(path, func() {})
+	open := l.open
+	l.open = func() (file, error) {
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			return nil, err
+		}
+		return open()
+	}
+	return l
+}
+
 // Stream is one rank's way into the log.
 type Stream struct {
 	log     *Log
@@ -59,12 +73,13 @@ func (l *Log) Note(format string, args ...any) {
 
 // Add writes p at once. A line left unfinished goes on with the stream's next
 // bytes, or on a new line with a new prefix if another stream has come between.
-func (s *Stream) Add(p []byte) {
+// It reports false if the log has been closed.
+func (s *Stream) Add(p []byte) bool {
 	l := s.log
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.closed || len(p) == 0 {
-		return
+		return !l.closed
 	}
 	if s.midLine && l.owner != s && p[0] == '\n' {
 		p = p[1:] // whoever came between has ended that line
@@ -73,7 +88,7 @@ func (s *Stream) Add(p []byte) {
 	for len(p) > 0 {
 		if !l.noteDropped() {
 			l.dropped += int64(len(p))
-			return
+			return true
 		}
 		buf := l.buf[:0]
 		continues := l.midLine && l.owner == s
@@ -99,6 +114,7 @@ func (s *Stream) Add(p []byte) {
 		s.midLine = p[taken-1] != '\n'
 		p = p[taken:]
 	}
+	return true
 }
 
 // write appends p to the file, and returns the end of p that the disk refused.

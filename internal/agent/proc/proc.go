@@ -31,6 +31,9 @@ const (
 	// exitSignal plus a signal's number is how a shell reports death by that signal.
 	exitSignal = 128
 
+	// toTree marks a signal from the agent that is a warning for the whole tree.
+	toTree = 0x80
+
 	readBytes = 64 << 10
 	// maxPipeBytes is the most that a pipe can hold on a stock kernel.
 	maxPipeBytes = 1 << 20
@@ -236,6 +239,16 @@ func (p *Process) Wait() Exit {
 
 // Signal sends sig to the command's process group, unless the command has exited.
 func (p *Process) Signal(sig syscall.Signal) { _, _ = p.control.Write([]byte{byte(sig)}) }
+
+// Warn sends sig to every process of the tree, unless it is a SIGTERM that they have had
+// from elsewhere. From then on, what outlives the command is waited for, and not ended.
+func (p *Process) Warn(sig syscall.Signal) { p.Signal(toTree | sig) }
+
+// Kill ends the tree with SIGKILL alone, unless [Process.Stop] has come first.
+func (p *Process) Kill() {
+	p.Warn(syscall.SIGKILL)
+	p.Stop()
+}
 
 // Stop begins to end the tree: SIGTERM, then SIGKILL after [Grace].
 func (p *Process) Stop() { _ = p.control.CloseWrite() }

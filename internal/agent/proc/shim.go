@@ -20,6 +20,9 @@ const (
 	// so that the tee in `exec > >(tee log)` can write its last lines.
 	settle = 200 * time.Millisecond
 
+	// sweepWait is how long a scheduler that signals every process may take to get from the agent to its shims.
+	sweepWait = 100 * time.Millisecond
+
 	// The first rounds of SIGKILL follow each other closely, to outrun a fork
 	// loop. What is left after them is stuck in the kernel, and is in no hurry.
 	fastRounds = 2000
@@ -34,7 +37,8 @@ const (
 func Shim() error {
 	// Caught, not ignored: a child inherits an ignored signal, but not a handler.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGPIPE)
-	t := &tree{changed: make(chan os.Signal, 1), signals: make(chan syscall.Signal)}
+	t := &tree{changed: make(chan os.Signal, 1), signals: make(chan syscall.Signal), swept: make(chan os.Signal, 1)}
+	signal.Notify(t.swept, syscall.SIGTERM)
 	signal.Notify(t.changed, syscall.SIGCHLD)
 
 	for fd := controlFD; fd < streamsFD+3; fd++ {
@@ -64,6 +68,9 @@ func Shim() error {
 	if t.await(func() bool { return t.exited }, nil, stopped) {
 		if exit = t.exit; !c.Attached {
 			t.await(t.empty, time.After(settle), stopped)
+			if t.warned || len(t.swept) > 0 { // a wrapper may have died of the signal that its child is acting on
+				t.await(t.empty, nil, stopped)
+			}
 		}
 	}
 	if t.exited && (c.Attached || c.Linger && exit.Code == 0) {
@@ -89,6 +96,9 @@ type tree struct {
 	childless bool
 	changed   chan os.Signal
 	signals   chan syscall.Signal // for the command, from the agent
+	swept     chan os.Signal      // holds a SIGTERM sent to the shim, for good: the tree has then had it too
+	warned    bool
+	doomed    bool // it gets no grace
 }
 
 func (t *tree) start(c order) error {
@@ -125,6 +135,19 @@ func (t *tree) signal(sig syscall.Signal) {
 	}
 }
 
+func (t *tree) warn(sig syscall.Signal) {
+	t.warned = true
+	if sig == syscall.SIGTERM {
+		time.Sleep(sweepWait)
+	}
+	switch {
+	case sig == syscall.SIGKILL:
+		t.doomed = true
+	case sig != syscall.SIGTERM || len(t.swept) == 0: // many programs take a second SIGTERM for an order to quit
+		t.broadcast(sig)
+	}
+}
+
 func (t *tree) reap() {
 	for {
 		var status syscall.WaitStatus
@@ -151,7 +174,11 @@ func (t *tree) await(done func() bool, timeout <-chan time.Time, stopped <-chan 
 		select {
 		case <-t.changed:
 		case sig := <-t.signals:
-			t.signal(sig)
+			if sig&toTree != 0 {
+				t.warn(sig &^ toTree)
+			} else {
+				t.signal(sig)
+			}
 		case <-time.After(recheckInterval):
 		case <-timeout:
 			return false
@@ -167,9 +194,11 @@ func (t *tree) end() {
 	if t.reap(); t.empty() {
 		return
 	}
-	t.terminate()
-	if t.await(t.empty, time.After(Grace), nil) {
-		return
+	if !t.doomed {
+		t.terminate()
+		if t.await(t.empty, time.After(Grace), nil) {
+			return
+		}
 	}
 	for round := 0; !t.empty(); round++ {
 		t.kill()

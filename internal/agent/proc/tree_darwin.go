@@ -38,6 +38,8 @@ func (t *tree) terminate() {
 	_ = syscall.Kill(-t.leader, syscall.SIGCONT)
 }
 
+func (t *tree) broadcast(sig syscall.Signal) { _ = syscall.Kill(-t.leader, sig) }
+
 func (t *tree) kill() {
 	_ = syscall.Kill(-t.leader, syscall.SIGKILL)
 	if !t.exited {

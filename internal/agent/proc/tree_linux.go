@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -31,6 +32,25 @@ func (t *tree) terminate() {
 		_ = syscall.Kill(pid, syscall.SIGTERM)
 		_ = syscall.Kill(pid, syscall.SIGCONT)
 	}
+}
+
+// broadcast signals every descendant but an srun in our own allocation, which would
+// answer SIGTERM by killing its step. Steps get their signal through Slurm.
+func (t *tree) broadcast(sig syscall.Signal) {
+	all := descendants()
+	targets := slices.DeleteFunc(slices.Clone(all), isStep)
+	// The group is signalled as one where it can be, so that no fork slips through.
+	whole := len(targets) == len(all) && !t.exited && syscall.Kill(-t.leader, sig) == nil
+	for _, pid := range targets {
+		if group, err := syscall.Getpgid(pid); err == nil && (!whole || group != t.leader) {
+			_ = syscall.Kill(pid, sig)
+		}
+	}
+}
+
+func isStep(pid int) bool {
+	name, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/comm")
+	return string(name) == "srun\n" && os.Getenv("SLURM_JOB_ID") != ""
 }
 
 func (t *tree) kill() {

@@ -3,7 +3,9 @@
 package ranks
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -12,6 +14,7 @@ import (
 	"time"
 
 	"github.com/aloft-run/aloft/internal/agent/home"
+	"github.com/aloft-run/aloft/internal/agent/lasting"
 	"github.com/aloft-run/aloft/internal/agent/proc"
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
@@ -27,12 +30,20 @@ const (
 
 // Runner is a node's ranks. Its methods are those of [agentapi.Client], seen from the other side.
 type Runner struct {
+	config   agentapi.Config
 	home     home.Home
 	launcher *proc.Launcher
+	// signalled reports whether this process has been sent SIGTERM, even if [Runner.Terminate] is yet to be called.
+	signalled func() bool
 
-	mu     sync.Mutex
-	ranks  map[agentapi.RankID]*rank // never forgotten, so that a late repeat starts nothing
-	closed bool
+	fated      chan struct{} // closed when the node is terminated or superseded
+	superseded chan struct{}
+
+	mu      sync.Mutex
+	ranks   map[agentapi.RankID]*rank // never forgotten, so that a late repeat starts nothing
+	watches map[agentapi.AttemptID]*lasting.Watch
+	cause   domain.EndCause // why the node runs no more tasks; empty while it does
+	closed  bool
 }
 
 type rank struct {
@@ -41,11 +52,16 @@ type rank struct {
 	decide  sync.Once
 	process *proc.Process // nil if it never started
 	err     error
+
+	term, warning sync.Once // the first guards SIGTERM, whoever asks for it
 }
 
 // New returns a Runner whose scripts live in h.
-func New(h home.Home, launcher *proc.Launcher) *Runner {
-	return &Runner{home: h, launcher: launcher, ranks: map[agentapi.RankID]*rank{}}
+func New(config agentapi.Config, h home.Home, launcher *proc.Launcher, signalled func() bool) *Runner {
+	return &Runner{
+		config: config, home: h, launcher: launcher, signalled: signalled, fated: make(chan struct{}), superseded: make(chan struct{}),
+		ranks: map[agentapi.RankID]*rank{}, watches: map[agentapi.AttemptID]*lasting.Watch{},
+	}
 }
 
 func (r *Runner) rank(id agentapi.RankID) *rank {
@@ -55,7 +71,7 @@ func (r *Runner) rank(id agentapi.RankID) *rank {
 	if k == nil {
 		k = &rank{output: newSpool()}
 		r.ranks[id] = k
-		if r.closed {
+		if r.closed || r.cause == domain.CauseSuperseded || r.cause != "" && id.Stage.OfTask() {
 			k.stop()
 		}
 	}
@@ -67,7 +83,9 @@ func (r *Runner) StartRank(ctx context.Context, spec agentapi.RankSpec) (int, er
 	k := r.rank(spec.ID)
 	k.decide.Do(func() {
 		// The outcome stands for every repeat, so it must not depend on this caller staying.
-		if err := r.start(context.WithoutCancel(ctx), k, spec); err != nil {
+		if err := r.start(context.WithoutCancel(ctx), k, spec); errors.Is(err, lasting.ErrSuperseded) {
+			k.output.finish(agentapi.ExitKilled)
+		} else if err != nil {
 			k.err = domain.Errorf(domain.ErrInternal, "%v", err)
 		}
 	})
@@ -84,24 +102,38 @@ func (r *Runner) start(ctx context.Context, k *rank, spec agentapi.RankSpec) err
 	if err := r.home.Refresh(ctx); err != nil {
 		fmt.Fprintf(output, "aloft: warning: the cluster's home may lack some of your files: %v\n", err)
 	}
-	c, err := command(r.home, spec, output)
+	leave, err := r.enter(ctx, &spec, output)
 	if err != nil {
 		return err
 	}
-	if k.process, err = r.launcher.Start(c, output); err != nil {
+	c, err := command(r.home, spec, output)
+	if err == nil {
+		k.process, err = r.launcher.Start(c, output)
+	}
+	if err != nil {
+		leave()
 		return err
 	}
 	go func() {
 		code := k.process.Wait().Code
 		output.Close()
+		if spec.ID.Stage.OfTask() {
+			r.awaitSignal(code)
+		}
 		k.output.finish(code)
+		<-k.process.Gone()
+		leave()
 	}()
 	return nil
 }
 
 // PullRank waits for output at the offset, or for the rank's end, and forgets what lies before.
 func (r *Runner) PullRank(ctx context.Context, pull agentapi.RankPull, buf []byte) (agentapi.RankOutput, error) {
-	return r.rank(pull.ID).output.pull(ctx, pull.Offset, buf)
+	out, err := r.rank(pull.ID).output.pull(ctx, pull.Offset, buf)
+	if out.ExitCode != nil {
+		out.Cause = r.fate()
+	}
+	return out, err
 }
 
 // StopRank begins to end a script's processes, or keeps it from ever starting.
@@ -110,9 +142,14 @@ func (r *Runner) StopRank(_ context.Context, id agentapi.RankID) error {
 	return nil
 }
 
-func (k *rank) stop() {
+// started reports whether the rank has a process. If it has none, it never will.
+func (k *rank) started() bool {
 	k.decide.Do(func() { k.output.finish(agentapi.ExitKilled) })
-	if k.process != nil {
+	return k.process != nil
+}
+
+func (k *rank) stop() {
+	if k.started() {
 		k.process.Stop()
 	}
 }
@@ -120,7 +157,8 @@ func (k *rank) stop() {
 // Close ends every process, those that setups left too, and starts no more.
 func (r *Runner) Close() {
 	r.mu.Lock()
-	r.closed = true
+	r.closed, r.cause = true, cmp.Or(r.cause, domain.CauseLost)
+	watches := slices.Collect(maps.Values(r.watches))
 	all := slices.Collect(maps.Values(r.ranks))
 	r.mu.Unlock()
 	for _, k := range all {
@@ -138,5 +176,8 @@ func (r *Runner) Close() {
 			slog.Warn("a task's processes outlast SIGKILL; its shim will keep trying", "pid", k.process.PID)
 			return
 		}
+	}
+	for _, w := range watches {
+		w.Close()
 	}
 }

@@ -25,6 +25,9 @@ const (
 	shCommand   = `aloft_script=$(cat <&3)` + evalTwice
 )
 
+// exitSignal plus a signal's number is how a shell reports death by that signal.
+const exitSignal = 128
+
 // command returns what runs spec's script in h. Warnings go to log.
 func command(h home.Home, spec agentapi.RankSpec, log io.Writer) (proc.Command, error) {
 	c := proc.Command{Dir: h.Workdir(), Env: h.Environ(h.Workdir()), Linger: spec.ID.Stage == agentapi.StageSetup}
@@ -45,6 +48,13 @@ func command(h home.Home, spec agentapi.RankSpec, log io.Writer) (proc.Command, 
 	// After .bashrc, which must neither override the task's variables nor move it elsewhere.
 	for _, name := range slices.Sorted(maps.Keys(spec.Env)) {
 		fmt.Fprintf(&preamble, "export %s\n", home.Quote(name+"="+spec.Env[name]))
+	}
+	// A shell runs a trap only once its foreground command has exited. So that command has its
+	// time after a warning, and no later one takes its work for finished. The script's own trap replaces this.
+	for _, sig := range slices.Compact([]agentapi.Signal{agentapi.SignalTerm, spec.Signal}) {
+		if sig.Number() != 0 && spec.ID.Stage.OfTask() {
+			fmt.Fprintf(&preamble, "trap 'exit %d' %s\n", exitSignal+int(sig.Number()), sig)
+		}
 	}
 	fmt.Fprintf(&preamble, "cd %s || exit\naloft_script=%s\n", home.Quote(c.Dir), home.Quote(spec.Script))
 	c.Input = preamble.String()

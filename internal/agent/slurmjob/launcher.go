@@ -22,6 +22,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/aloft-run/aloft/internal/agent"
 	"github.com/aloft-run/aloft/internal/agent/slurmjob/jobdir"
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
@@ -62,7 +63,8 @@ func Launch() error {
 	}
 
 	err = run(dir, job, seed)
-	return errors.Join(err, publish(dir.Ended(), jobdir.Ended{Job: job, Orderly: err == nil}))
+	ended := jobdir.Ended{Job: job, Orderly: err == nil, Preempted: errors.Is(err, agent.ErrTerminated) && preempted(job)}
+	return errors.Join(err, publish(dir.Ended(), ended))
 }
 
 // restartWithout starts this program afresh with the seed on its standard input.
@@ -103,6 +105,9 @@ func run(dir jobdir.Dir, job string, seed []byte) error {
 	if err := publish(dir.Started(), jobdir.Started{Job: job, Nodes: nodes}); err != nil {
 		return err
 	}
+	if j := plan.Submission.Job; plan.Limited && j != nil && j.Managed != nil {
+		go warnOfLimit(job, j.Managed.Grace, nodes[0].Addr, seed)
+	}
 	return step.awaitHead()
 }
 
@@ -118,6 +123,14 @@ func readPlan(dir jobdir.Dir, seed []byte) (jobdir.Plan, error) {
 	}
 }
 
+func connect(ctx context.Context, addr string, seed []byte) (*agentapi.Client, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	return agentapi.Connect(ctx, conn, seed)
+}
+
 // handOver tells the head its peers and its job.
 func handOver(plan jobdir.Plan, nodes []domain.Node, seed []byte) error {
 	ctx, cancel := context.WithTimeout(context.Background(), handOverTimeout)
@@ -126,16 +139,12 @@ func handOver(plan jobdir.Plan, nodes []domain.Node, seed []byte) error {
 	for rank, n := range nodes {
 		members[rank] = agentapi.Node{Addr: n.Addr, IP: n.IP, CPUs: plan.CPUs, GPUs: n.GPUs}
 	}
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", nodes[0].Addr)
-	if err != nil {
-		return err
-	}
-	head, err := agentapi.Connect(ctx, conn, seed)
+	head, err := connect(ctx, nodes[0].Addr, seed)
 	if err != nil {
 		return err
 	}
 	defer head.Close()
-	if err := head.Join(ctx, members); err != nil || plan.Submission == (agentapi.Submission{}) {
+	if err := head.Join(ctx, members); err != nil || plan.Submission.Job == nil && plan.Submission.Autostop == nil && plan.Submission.Hooks == nil {
 		return err
 	}
 	// With no job and no idle time, the head may be gone before it has answered.

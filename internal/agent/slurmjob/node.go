@@ -57,7 +57,7 @@ func serve(name string) error {
 	config := b.Node.Agent
 	config.Seed, config.Rank, config.StateDir, config.Listen = b.Seed, rank, b.Dir.State(rank), ":0"
 	served := make(chan error, 1)
-	go func() { served <- agent.Serve(context.Background(), config) }()
+	go func() { served <- agent.Serve(context.Background(), config, signalSteps) }()
 	port, err := awaitPort(config.StateDir, served)
 	if err != nil {
 		return err
@@ -68,10 +68,12 @@ func serve(name string) error {
 	if err := errors.Join(err, report{Rank: rank, Ready: &domain.Node{Name: name, IP: ip, Addr: net.JoinHostPort(ip, port)}}.send()); err != nil {
 		return err
 	}
-	if err := <-served; err != nil {
+	err = <-served
+	terminated := errors.Is(err, agent.ErrTerminated)
+	if err != nil && !terminated {
 		return err
 	}
-	return report{Rank: rank, Done: true}.send()
+	return report{Rank: rank, Done: true, Terminated: terminated}.send()
 }
 
 // becomeBatchScript gives this process the environment that tasks are to inherit.

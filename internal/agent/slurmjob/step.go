@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/aloft-run/aloft/internal/agent"
 	"github.com/aloft-run/aloft/internal/agent/slurmjob/jobdir"
 	"github.com/aloft-run/aloft/internal/domain"
 )
@@ -33,13 +34,15 @@ type briefing struct {
 // reportMark starts each [report] in the step's standard output.
 const reportMark = "aloft-report "
 
-// report is one line from a node, with one field set besides Rank. A GPU has a
+// report is one line from a node, with one field set besides Rank and Terminated. A GPU has a
 // line of its own, since srun keeps only lines of under 1 KB in one piece.
 type report struct {
 	Rank  int
 	GPU   string       `json:",omitempty"`
 	Ready *domain.Node `json:",omitempty"`
 	Done  bool         `json:",omitempty"`
+	// Terminated goes with Done if the cluster ended because of a SIGTERM.
+	Terminated bool `json:",omitempty"`
 }
 
 func (r report) send() error {
@@ -123,9 +126,12 @@ func (s *step) gather(count int) ([]domain.Node, error) {
 	return nil, s.failure("the agents did not start")
 }
 
-// awaitHead returns nil when the head has ended the cluster.
+// awaitHead returns nil when the head has ended the cluster by its own choice.
 func (s *step) awaitHead() error {
 	for r := range s.reports {
+		if r.Terminated {
+			return agent.ErrTerminated
+		}
 		if r.Rank == 0 && r.Done {
 			return nil
 		}

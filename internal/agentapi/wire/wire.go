@@ -29,11 +29,20 @@ const (
 	PathRankStart = "/v1/rank/start"
 	PathRankPull  = "/v1/rank/pull"
 	PathRankStop  = "/v1/rank/stop"
+	PathRankWarn  = "/v1/rank/warn"
+	PathFate      = "/v1/fate"
+	PathExpire    = "/v1/expire"
 	PathVisits    = "/v1/visits"
 )
 
 // HeaderExit is on the reply to a pull that reaches the end of a rank's output, and holds its exit code.
 const HeaderExit = "Aloft-Exit-Code"
+
+// HeaderCause goes with [HeaderExit] if the node has been told to end, and holds the domain.EndCause.
+const HeaderCause = "Aloft-End-Cause"
+
+// QueryRelease is the parameter of [PathShutdown] that holds the domain.Release. An older agent ignores it.
+const QueryRelease = "release"
 
 // maxRequest bounds the JSON of a call, in bytes.
 const maxRequest = 64 << 20

@@ -79,6 +79,8 @@ type Ended struct {
 	Job string `json:"job"`
 	// Orderly says that the head agent ended the cluster. Otherwise Slurm or the job's output has the cause.
 	Orderly bool `json:"orderly"`
+	// Preempted says that the job exited within the grace time of a preemption, which Slurm then records as a plain exit.
+	Preempted bool `json:"preempted,omitempty"`
 }
 
 // Plan is all that the launcher is to do.
@@ -89,6 +91,8 @@ type Plan struct {
 	// Step is srun's last arguments: any further options, and the command that leads to [NodeArg].
 	Step       []string            `json:"step"`
 	Submission agentapi.Submission `json:"submission"`
+	// Limited says that the job has a time limit, and so that it is worth asking Slurm when that is.
+	Limited bool `json:"limited,omitempty"`
 }
 
 // Node is the part of a plan that every node gets.
