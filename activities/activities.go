@@ -41,8 +41,11 @@ type Activities struct {
 	Fleet     *infra.Fleet
 	Uploads   *uploads.Store
 	Collector collect.Collector
-	Prompts   *prompt.Desk
-	Log       *zap.Logger
+	Limits    store.Limits
+	// CallbackOnServer keeps a task's event_callback from its node, since the worker runs it.
+	CallbackOnServer bool
+	Prompts          *prompt.Desk
+	Log              *zap.Logger
 }
 
 // work is a request with the rows around it, as they were when a step began.
@@ -50,6 +53,7 @@ type work struct {
 	domain.Request
 	cluster domain.Cluster // of an order
 	spec    *store.Spec    // nil without a task
+	managed *standing      // nil unless it launches a managed task
 }
 
 // step runs do for a request that still wants to go on.
@@ -80,7 +84,7 @@ func (a *Activities) with(ctx context.Context, requestID string, do func(context
 			a.Log.Warn("cannot write to a request's log", zap.String("request", requestID), zap.Error(err))
 		}
 	})
-	if a.Prompts.Attended(w.Request) {
+	if w.managed == nil && a.Prompts.Attended(w.Request) {
 		logged := ctx
 		ctx = link.WithTerminal(ctx, func(ctx context.Context) (io.ReadWriteCloser, error) {
 			return a.Prompts.Open(ctx, w.Request, func(id string) { progress.Say(logged, "%s", rest.SessionMarker(id)) })
@@ -89,6 +93,14 @@ func (a *Activities) with(ctx context.Context, requestID string, do func(context
 	err = do(ctx, w)
 	if domain.KindOf(err) == domain.ErrNeedsLogin && w.ClusterID != "" {
 		progress.Warn(ctx, "Waiting: %v", err)
+	}
+	if kind := domain.KindOf(err); w.managed != nil && err != nil && ctx.Err() == nil {
+		if kind == domain.ErrForbidden || kind == domain.ErrInternal { // a refused login or a fault of ours must not end a managed job
+			err = passing(err)
+		}
+		if kind = domain.KindOf(err); kind == "" || kind == domain.ErrNeedsLogin {
+			_ = a.Store.NoteWait(ctx, w.ClusterID, hide.String(err.Error()), false) // it is only a hint
+		}
 	}
 	return verdict(ctx, err, hide)
 }
@@ -102,6 +114,17 @@ func (a *Activities) load(ctx context.Context, requestID string) (*work, error) 
 		if w.cluster, err = a.Store.Cluster(ctx, w.ClusterID); err != nil {
 			return nil, err
 		}
+	}
+	if w.JobID != 0 {
+		attempt, err := a.Store.AttemptOn(ctx, w.ClusterID)
+		if err != nil {
+			return nil, err
+		}
+		s, err := a.standing(ctx, TaskRef{attempt.JobID, attempt.Task})
+		if err != nil {
+			return nil, err
+		}
+		w.managed = &s
 	}
 	if w.TaskID != "" {
 		w.spec, err = a.Store.Task(ctx, w.TaskID)

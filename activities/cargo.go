@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"strings"
+	"time"
 
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
@@ -34,6 +34,10 @@ func (a *Activities) cargo(w *work) (cargo, error) {
 	}
 	if !exec {
 		load.Autostop = cmp.Or(load.Autostop, want.Autostop)
+		load.Hooks = []agentapi.Hook{}
+		for _, h := range t.AllHooks(want) {
+			load.Hooks = append(load.Hooks, agentapi.Hook{Run: h.Run, Events: h.Events, Timeout: time.Duration(h.TimeoutSeconds) * time.Second})
+		}
 	}
 	brief := exec || w.Params.Fast && c.Allocation.RequestID != w.ID
 	load.mounts = mountsOf(t, brief)
@@ -50,10 +54,47 @@ func (a *Activities) cargo(w *work) (cargo, error) {
 			job.GPUs = math.Ceil(job.GPUs)
 		}
 	}
+	if w.managed != nil {
+		job.Managed = a.manage(*w.managed)
+	}
 	if job.Setup != "" || job.Run != "" {
 		load.Job = job
 	}
 	return load, nil
+}
+
+// How a managed task is warned of a time limit, unless it says.
+const (
+	defaultSignal = "TERM"
+	defaultGrace  = time.Minute
+)
+
+// manage returns what the agents must know of an attempt.
+func (a *Activities) manage(s standing) *agentapi.Managed {
+	m := &agentapi.Managed{
+		JobID: s.job.ID, TaskIndex: s.task.Index, TaskName: s.task.Name, Attempt: s.task.Attempt,
+		Key:    domain.AttemptClusterName(s.job.Name, s.job.ID, 0) + "-" + s.job.UID[:8],
+		Signal: cmp.Or(s.recovery().WarningSignal, defaultSignal), Grace: defaultGrace, Policy: s.policy(), Hold: s.job.HoldOnFailure,
+	}
+	if seconds := s.recovery().GraceSeconds; seconds != nil {
+		m.Grace = time.Duration(*seconds) * time.Second
+	}
+	if limit := time.Duration(s.spec.Task.MaxDurationSeconds) * time.Second; limit > 0 {
+		m.MaxDuration = max(limit-s.task.Ran, time.Millisecond)
+	}
+	if !a.CallbackOnServer {
+		m.Callback = s.spec.Task.EventCallback
+	}
+	if s.job.Parallel {
+		m.Group = &agentapi.Group{Name: s.job.Name}
+	}
+	for _, t := range s.job.Tasks {
+		m.TaskIDs = append(m.TaskIDs, s.job.TaskID(t.Index))
+		if m.Group != nil {
+			m.Group.Tasks = append(m.Group.Tasks, t.Name)
+		}
+	}
+	return m
 }
 
 // record gives a job, if there is one, its row and the ids that come from that.
@@ -69,7 +110,9 @@ func (a *Activities) record(ctx context.Context, w *work, held domain.Allocation
 	if err != nil {
 		return nil, err
 	}
-	stamp := strings.Replace(row.SubmittedAt.UTC().Format("2006-01-02-15-04-05.000000"), ".", "-", 1)
-	job.ID, job.TaskID = row.ID, fmt.Sprintf("sky-%s_%s_%d", stamp, w.ClusterName, row.ID)
+	job.ID, job.TaskID = row.ID, fmt.Sprintf("sky-%s_%s_%d", domain.Stamp(row.SubmittedAt), w.ClusterName, row.ID)
+	if m := job.Managed; m != nil {
+		job.TaskID = m.TaskIDs[m.TaskIndex]
+	}
 	return row, nil
 }

@@ -27,6 +27,8 @@ func (a *Activities) Deliver(ctx context.Context, requestID string) (jobID int, 
 		}
 		if job != nil {
 			jobID = job.ID
+		}
+		if job != nil && w.managed == nil {
 			progress.Done(ctx, start, "Job %d submitted to %s", job.ID, w.ClusterName)
 		}
 		return a.noteAutostop(ctx, w)
@@ -129,7 +131,7 @@ func (a *Activities) fate(ctx context.Context, job domain.Job, notUp error) (*do
 
 // noteAutostop records the setting that went to the head agent with a request, if one did.
 func (a *Activities) noteAutostop(ctx context.Context, w *work) error {
-	if w.cluster.Allocation == nil {
+	if w.cluster.Allocation == nil || w.managed != nil {
 		return nil
 	}
 	load, err := a.cargo(w)

@@ -36,7 +36,7 @@ func (a *Activities) Inquire(ctx context.Context, requestID string) error {
 			})
 		}()
 		result, err := a.answer(asking, w)
-		if err != nil && domain.KindOf(err) == "" && asking.Err() == nil {
+		if err != nil && domain.KindOf(err) == "" && asking.Err() == nil && w.Name != domain.RequestJobsLaunch {
 			return domain.Errorf(domain.ErrUnavailable, "%v", err) // whoever asks would rather hear this than wait
 		} else if err != nil {
 			return err
@@ -51,6 +51,8 @@ func (a *Activities) answer(ctx context.Context, w *work) (json.RawMessage, erro
 		return encode(a.check(ctx, w))
 	case domain.RequestRefresh:
 		return encode(a.refresh(ctx, w))
+	case domain.RequestJobsLaunch:
+		return encode(a.precheck(ctx, w))
 	case domain.RequestLogin:
 		return nil, a.login(ctx, w)
 	case domain.RequestCapacity:

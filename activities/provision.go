@@ -5,101 +5,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"go.temporal.io/sdk/activity"
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/progress"
-	"github.com/aloft-run/aloft/internal/task"
 )
-
-// Plan is how a launch or a start should get nodes.
-type Plan struct {
-	// Offers are the places to try, in order. There are none if the cluster has nodes already.
-	Offers       []domain.Placement `json:"offers,omitempty"`
-	RetryUntilUp bool               `json:"retry_until_up,omitempty"`
-}
-
-// Plan finds the places for a launch or a start.
-func (a *Activities) Plan(ctx context.Context, requestID string) (plan Plan, err error) {
-	err = a.step(ctx, requestID, func(ctx context.Context, w *work) error {
-		plan.RetryUntilUp = w.Params.RetryUntilUp
-		held := w.cluster.Allocation
-		if job, err := a.Store.JobOfRequest(ctx, w.ID); err != nil || job != nil && job.Status != domain.JobInit {
-			return err // an earlier run of the workflow got that far
-		}
-		if err := exists(w.cluster); err != nil {
-			return err
-		}
-		if held != nil && held.RequestID == w.ID && held.State == domain.AllocationRunning {
-			return nil
-		}
-		if plan.Offers, err = a.offers(ctx, w.Owner, w.cluster, w.task()); err != nil || held == nil {
-			return err
-		}
-		if held.State == domain.AllocationRunning {
-			plan.Offers = nil
-		} else { // go on where an earlier run left off
-			plan.Offers = append([]domain.Placement{held.Placement}, plan.Offers[slices.Index(plan.Offers, held.Placement)+1:]...)
-		}
-		return nil
-	})
-	return plan, err
-}
-
-func (w *work) task() *task.Task {
-	if w.spec == nil {
-		return nil
-	}
-	return &w.spec.Task
-}
-
-func exists(c domain.Cluster) error {
-	if c.Status == domain.ClusterTerminated {
-		return domain.Errorf(domain.ErrNoCluster, "cluster %q was taken down; `aloft events %s` says why", c.Name, c.Name)
-	}
-	return nil
-}
-
-// offers lists the places for a task on a cluster. One that has been up stays where its files are.
-func (a *Activities) offers(ctx context.Context, user domain.User, c domain.Cluster, t *task.Task) ([]domain.Placement, error) {
-	switch {
-	case t == nil && c.Placement == nil:
-		return nil, domain.Errorf(domain.ErrNotUp, "cluster %q has never been up; use `aloft launch -c %s`", c.Name, c.Name)
-	case t == nil:
-		return []domain.Placement{*c.Placement}, nil
-	case c.EverUp:
-		_, err := fit(c, t, false)
-		return []domain.Placement{*c.Placement}, err
-	default:
-		return a.Fleet.Offers(ctx, user, t)
-	}
-}
-
-// fit returns the first of a task's candidates that a cluster satisfies.
-func fit(c domain.Cluster, t *task.Task, exec bool) (task.Resources, error) {
-	var reasons []string
-	for _, want := range t.Candidates {
-		if infra.Refusal(want) != nil {
-			continue
-		}
-		reason := infra.Misfit(*c.Placement, t.NumNodes, want, exec)
-		if reason == "" {
-			return want, nil
-		}
-		reasons = append(reasons, reason)
-	}
-	return task.Resources{}, domain.Errorf(domain.ErrMismatch, "the task does not fit cluster %q, which is %s on %s: %s; "+
-		"ask for less, use another cluster, or run `aloft down %s` first",
-		c.Name, c.Placement.Size(), c.Placement.Infra(), strings.Join(slices.Compact(reasons), ", or "), c.Name)
-}
 
 // Provision asks a site for nodes, and reports whether they are there or must be waited for.
 func (a *Activities) Provision(ctx context.Context, requestID string, offer domain.Placement) (ready bool, err error) {
 	err = a.step(ctx, requestID, func(ctx context.Context, w *work) error {
+		if w.managed != nil && w.cluster.Allocation == nil {
+			if err := a.Store.TakeSlot(ctx, w.JobID, offer.SiteInfra(), a.Limits); err != nil {
+				return err
+			}
+		}
 		held, err := a.Store.Allocate(ctx, w.Request, offer)
 		if err != nil {
 			return err
@@ -198,9 +119,4 @@ func (a *Activities) Retreat(ctx context.Context, requestID, why string) error {
 		progress.Fail(ctx, "%s", why)
 		return a.abandon(ctx, w.cluster, why)
 	})
-}
-
-// Announce puts a line in a request's log.
-func (a *Activities) Announce(ctx context.Context, requestID, line string) error {
-	return a.Store.AppendRequestLog(ctx, requestID, line+"\n")
 }

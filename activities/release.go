@@ -138,7 +138,7 @@ func (a *Activities) abandon(ctx context.Context, c domain.Cluster, why string) 
 func (a *Activities) end(ctx context.Context, c domain.Cluster, e ending) error {
 	if held := c.Allocation; held != nil {
 		if held.State == domain.AllocationRunning {
-			if err := a.farewell(ctx, *held, e.reason); err != nil {
+			if err := a.farewell(ctx, *held, e); err != nil {
 				return err
 			}
 		}
@@ -151,7 +151,7 @@ func (a *Activities) end(ctx context.Context, c domain.Cluster, e ending) error 
 
 // farewell lets the head agent end its jobs and its peers. If it cannot, the site
 // will, so this fails only on what would stop that too: the login.
-func (a *Activities) farewell(ctx context.Context, held domain.Allocation, reason string) error {
+func (a *Activities) farewell(ctx context.Context, held domain.Allocation, e ending) error {
 	if err := a.Fleet.Login(ctx, infra.LoginOf(held)); err != nil {
 		return err
 	}
@@ -159,7 +159,7 @@ func (a *Activities) farewell(ctx context.Context, held domain.Allocation, reaso
 	defer cancel()
 	head, err := a.Fleet.Agent(ctx, held, 0)
 	if err == nil {
-		err = head.Shutdown(ctx, reason)
+		err = head.Shutdown(ctx, e.how, e.reason)
 	}
 	if err != nil {
 		a.Log.Info("the head agent did not shut down by itself", zap.String("cluster", held.ClusterName), zap.Error(err))

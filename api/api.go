@@ -109,6 +109,14 @@ func (s *server) routes(g *echo.Group) {
 	g.GET("/logs/:cluster/:job", s.downloadLog)
 	g.POST("/provision_logs", bind(s.streamProvision))
 
+	g.POST("/jobs/launch", bind(s.launchJob))
+	g.POST("/jobs/queue", bind(s.jobsQueue("sky.jobs.queue", true)))
+	g.POST("/jobs/queue/v2", bind(s.jobsQueue("sky.jobs.queue_v2", false)))
+	g.POST("/jobs/cancel", read(s, "sky.jobs.cancel", s.cancelManaged))
+	g.POST("/jobs/events", read(s, "sky.jobs.events", s.jobEvents))
+	g.POST("/jobs/logs", bind(s.streamManaged))
+	g.POST("/jobs/wait", bind(s.waitForJob))
+
 	g.GET(rest.PathSlurmProxy, s.sshProxy)
 	g.GET(rest.PathSSHProxy, s.sshProxy)
 	g.GET(rest.PathSSHAccess, s.sshAccess)

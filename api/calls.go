@@ -133,6 +133,9 @@ func (s *server) admitOrder(c echo.Context, a store.Admission) error {
 		if err := authorize(caller(c), cluster.Owner); err != nil {
 			return err
 		}
+		if cluster.JobID != 0 {
+			return invalid("cluster %q serves managed job %d; use another name, or end the job with `aloft jobs cancel %[2]d`", cluster.Name, cluster.JobID)
+		}
 		// These would wait behind the launch for as long as that waits for nodes.
 		if name := a.Request.Name; cluster.Status == domain.ClusterInit && (name == domain.RequestCancel || name == domain.RequestAutostop) {
 			return cluster.NotUp()

@@ -23,24 +23,28 @@ import (
 // maxCommand is how much of a command line is kept as a cluster's last use.
 const maxCommand = 1000
 
-// parse reads a task that is about to run, and returns it with the warnings for its request's log.
-func parse(text string, source rest.TaskSource) (spec *store.Spec, warnings string, err error) {
+// parse reads a file whose tasks are about to run, and returns it with the warnings for its request's log.
+// notices lists what does not suit the way in which they are to run.
+func parse(text string, source rest.TaskSource, notices func(*task.File) []task.Notice) (file *task.File, warnings string, err error) {
+	if strings.TrimSpace(text) == "" && source.Filename == "" {
+		return nil, "", invalid("the task is missing; send the task file's text")
+	}
 	name := cmp.Or(source.Filename, "task")
-	file, err := taskfile.Parse(name, []byte(text), source.Overrides)
-	if err != nil {
+	if file, err = taskfile.Parse(name, []byte(text), source.Overrides); err != nil {
 		return nil, "", err
 	}
-	t := file.Tasks[0]
-	t.Name = cmp.Or(t.Name, file.Name)
-	notices := append(file.Notices(), t.Notices()...)
-	runnable := slices.ContainsFunc(t.Candidates, func(want task.Resources) bool { return infra.Refusal(want) == nil })
-	for _, want := range t.Candidates {
-		if !runnable || infra.Refusal(want) == nil { // otherwise the launch says that it skips this one
-			notices = append(notices, want.Notices()...)
+	all := append(file.Notices(), notices(file)...)
+	for _, t := range file.Tasks {
+		all, err = append(all, t.Notices()...), cmp.Or(err, t.MissingVars())
+		runnable := slices.ContainsFunc(t.Candidates, func(want task.Resources) bool { return infra.Refusal(want) == nil })
+		for _, want := range t.Candidates {
+			if !runnable || infra.Refusal(want) == nil { // otherwise the launch says that it skips this one
+				all = append(all, want.Notices()...)
+			}
 		}
 	}
 	var refusals, remarks []string
-	for _, n := range notices {
+	for _, n := range all {
 		if line := n.In(name); n.Refuse && !slices.Contains(refusals, line) {
 			refusals = append(refusals, line)
 		} else if line = rest.MarkWarning + line + "\n"; !n.Refuse && !slices.Contains(remarks, line) {
@@ -50,7 +54,33 @@ func parse(text string, source rest.TaskSource) (spec *store.Spec, warnings stri
 	if len(refusals) > 0 {
 		return nil, "", domain.Errorf(domain.ErrNotSupported, "%s", strings.Join(refusals, "\n"))
 	}
-	return &store.Spec{Task: t, Text: text, GitToken: source.GitToken, GitSSHKey: source.GitSSHKey}, strings.Join(remarks, ""), t.MissingVars()
+	return file, strings.Join(remarks, ""), err
+}
+
+// parseOne is [parse] for the one task of a cluster's launch or exec.
+func parseOne(text string, source rest.TaskSource, notices func(*task.File) []task.Notice) (spec *store.Spec, warnings string, err error) {
+	file, warnings, err := parse(text, source, notices)
+	if err != nil {
+		return nil, "", err
+	}
+	spec = &store.Spec{Task: file.Tasks[0], Text: text, GitToken: source.GitToken, GitSSHKey: source.GitSSHKey}
+	spec.Task.Name = cmp.Or(spec.Task.Name, file.Name)
+	return spec, hidden(warnings, spec), nil
+}
+
+// hidden returns text without the tasks' secrets.
+func hidden(text string, specs ...*store.Spec) string {
+	var secrets []string
+	for _, spec := range specs {
+		secrets = append(secrets, spec.Secrets()...)
+	}
+	return redact.New(secrets).String(text)
+}
+
+// commandLine returns what to keep of the command that a user typed.
+func commandLine(typed string, specs ...*store.Spec) string {
+	typed = hidden(typed, specs...)
+	return strings.ToValidUTF8(typed[:min(len(typed), maxCommand)], "")
 }
 
 // validate checks a task's form, as `aloft validate` does.
@@ -70,7 +100,8 @@ func (s *server) optimize(c echo.Context, body rest.DagBody) error {
 	if err != nil {
 		return err
 	}
-	spec, _, err := parse(body.Dag, body.TaskSource) // the launch that follows logs the warnings
+	// It may be a managed job's, of which the first task is shown. The launch that follows logs the warnings.
+	spec, _, err := parseOne(body.Dag, body.TaskSource, (*task.File).JobNotices)
 	if err != nil {
 		return err
 	}
@@ -94,9 +125,6 @@ func (s *server) submit(c echo.Context, name domain.RequestName, body rest.Launc
 	if err := domain.CheckClusterName(body.ClusterName); err != nil {
 		return err
 	}
-	if strings.TrimSpace(body.Task) == "" && body.Filename == "" {
-		return invalid("task is missing; send the task file's text in it")
-	}
 	autostop, err := autostopOf(body.IdleMinutes, body.Down, body.WaitFor)
 	if err != nil {
 		return err
@@ -105,14 +133,12 @@ func (s *server) submit(c echo.Context, name domain.RequestName, body rest.Launc
 	if a.Request, err = newRequest(c, name); err != nil {
 		return err
 	}
-	if a.Spec, a.Log, err = parse(body.Task, body.TaskSource); err != nil {
+	if a.Spec, a.Log, err = parseOne(body.Task, body.TaskSource, (*task.File).ClusterNotices); err != nil {
 		return err
 	}
-	hide := redact.New(a.Spec.Secrets())
-	command := hide.String(body.EntrypointCommand)
-	a.Log, a.Request.ClusterName = hide.String(a.Log), body.ClusterName
+	a.Request.ClusterName = body.ClusterName
 	a.Request.Params = domain.Params{
-		Command:      strings.ToValidUTF8(command[:min(len(command), maxCommand)], ""),
+		Command:      commandLine(body.EntrypointCommand, a.Spec),
 		RetryUntilUp: body.RetryUntilUp, NoSetup: body.NoSetup, Fast: body.Fast, Autostop: autostop,
 	}
 	ctx := c.Request().Context()
@@ -120,17 +146,15 @@ func (s *server) submit(c echo.Context, name domain.RequestName, body rest.Launc
 		r, err := s.Store.Admit(ctx, a)
 		return s.accepted(c, r, err)
 	}
-	if a.Spec.Uploads, err = s.gather(ctx, caller(c), &a.Spec.Task, body.Uploads, name == domain.RequestExec); err != nil {
-		if kind := domain.KindOf(err); kind != "" {
-			return domain.Errorf(kind, "%s", hide.String(err.Error())) // secrets are substituted into paths
-		}
+	if err := s.gather(ctx, caller(c), a.Spec, body.Uploads, name == domain.RequestExec); err != nil {
 		return err
 	}
 	return s.admitOrder(c, a)
 }
 
-// gather makes sure that the server holds every file that a task needs, and returns the upload for each source.
-func (s *server) gather(ctx context.Context, user domain.User, t *task.Task, sent map[string]string, workdirOnly bool) (map[string]string, error) {
+// gather makes sure that the server holds every file that a task needs, and notes the upload for each source.
+func (s *server) gather(ctx context.Context, user domain.User, spec *store.Spec, sent map[string]string, workdirOnly bool) error {
+	t := &spec.Task
 	var sources []string
 	if t.Workdir != nil && t.Workdir.Path != "" {
 		sources = append(sources, t.Workdir.Path)
@@ -150,11 +174,14 @@ func (s *server) gather(ctx context.Context, user domain.User, t *task.Task, sen
 		} else {
 			ids[source], err = s.snapshot(ctx, user, source)
 		}
-		if err != nil {
-			return nil, err
+		if kind := domain.KindOf(err); kind != "" {
+			return domain.Errorf(kind, "%s", hidden(err.Error(), spec)) // secrets are substituted into paths
+		} else if err != nil {
+			return err
 		}
 	}
-	return ids, nil
+	spec.Uploads = ids
+	return nil
 }
 
 func (s *server) checkUpload(ctx context.Context, user domain.User, source, id string) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/logs"
 	"github.com/aloft-run/aloft/internal/rest"
 	"github.com/aloft-run/aloft/internal/store"
 )
@@ -22,8 +23,16 @@ type view struct {
 	offset *int64
 }
 
-// stream sends a log. When following, it ends once whole says that the log will grow no more.
-func (s *server) stream(c echo.Context, id domain.LogID, v view, whole func(context.Context) (bool, error)) (err error) {
+// streamLog sends one log. When following, it ends once whole says that the log will grow no more.
+func (s *server) streamLog(c echo.Context, id domain.LogID, v view, whole func(context.Context) (bool, error)) error {
+	return s.stream(c, id, v, func(ctx context.Context) ([]logs.Part, bool, error) {
+		last, err := whole(ctx)
+		return []logs.Part{{Log: id}}, last, err
+	})
+}
+
+// stream sends a text, which look lists anew whenever the log topic changes.
+func (s *server) stream(c echo.Context, topic domain.LogID, v view, look func(context.Context) (parts []logs.Part, whole bool, err error)) error {
 	ctx, reply := c.Request().Context(), c.Response()
 	var offset int64
 	switch {
@@ -32,7 +41,11 @@ func (s *server) stream(c echo.Context, id domain.LogID, v view, whole func(cont
 	case v.offset != nil:
 		offset = *v.offset
 	case v.tail > 0:
-		if offset, err = s.Logs.Tail(ctx, id, v.tail); err != nil {
+		parts, _, err := look(ctx)
+		if err != nil {
+			return err
+		}
+		if offset, err = s.Logs.TailParts(ctx, parts, v.tail); err != nil {
 			return err
 		}
 	}
@@ -41,19 +54,19 @@ func (s *server) stream(c echo.Context, id domain.LogID, v view, whole func(cont
 	reply.Header().Set("X-Accel-Buffering", "no")
 	reply.Header().Set(rest.HeaderOffset, strconv.FormatInt(offset, 10))
 	reply.WriteHeader(http.StatusOK)
-	return s.Store.Await(ctx, store.LogTopic(id), func() (bool, error) {
-		last, err := whole(ctx) // asked first, so that nothing is added after the copy
+	return s.Store.Await(ctx, store.LogTopic(topic), func() (bool, error) {
+		parts, last, err := look(ctx) // asked first, so that nothing is added after the copy
 		if err != nil {
 			return false, err
 		}
-		offset, err = s.Logs.Copy(ctx, reply, id, offset)
+		offset, err = s.Logs.CopyParts(ctx, reply, parts, offset)
 		reply.Flush()
 		return last || v.follow != nil && !*v.follow, err
 	})
 }
 
 func (s *server) streamRequestLog(c echo.Context, id string, v view) error {
-	return s.stream(c, domain.RequestLog(id), v, func(ctx context.Context) (bool, error) {
+	return s.streamLog(c, domain.RequestLog(id), v, func(ctx context.Context) (bool, error) {
 		r, err := s.Store.Request(ctx, id)
 		return r.Status.Finished(), err
 	})
@@ -104,6 +117,9 @@ func (s *server) streamProvision(c echo.Context, body rest.ProvisionLogsBody) er
 	if err != nil {
 		return err
 	}
+	if cluster.JobID != 0 {
+		return invalid("cluster %q serves managed job %d; use `aloft jobs logs --controller %[2]d`", cluster.Name, cluster.JobID)
+	}
 	c.Response().Header().Set(rest.HeaderClusterHash, cluster.ID)
 	c.Response().Header().Set(rest.HeaderStreamRequestID, cluster.LaunchRequest)
 	return s.streamRequestLog(c, cluster.LaunchRequest, view{body.Follow, body.Tail, body.Offset})
@@ -124,7 +140,7 @@ func (s *server) streamJob(c echo.Context, body rest.LogsBody) error {
 	if !prefersWait(c) {
 		c.Response().Header().Set(rest.HeaderRequestID, r.ID)
 	}
-	err = s.stream(c, job.Log(), view{body.Follow, body.Tail, body.Offset}, func(ctx context.Context) (bool, error) {
+	err = s.streamLog(c, job.Log(), view{body.Follow, body.Tail, body.Offset}, func(ctx context.Context) (bool, error) {
 		job, err = s.Store.Job(ctx, job.ClusterID, job.ID)
 		return job.Settled(), err
 	})
@@ -151,7 +167,7 @@ func (s *server) downloadLog(c echo.Context) error {
 		return err
 	}
 	c.Response().Header().Set(echo.HeaderContentDisposition, fmt.Sprintf(`attachment; filename="job-%d.log"`, job.ID))
-	return s.stream(c, job.Log(), view{offset: &offset}, func(ctx context.Context) (bool, error) {
+	return s.streamLog(c, job.Log(), view{offset: &offset}, func(ctx context.Context) (bool, error) {
 		job, err = s.Store.Job(ctx, job.ClusterID, job.ID)
 		return job.Settled() || !job.Status.Finished(), err // a finished job's last output may be on its way
 	})

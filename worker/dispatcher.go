@@ -3,6 +3,8 @@ package worker
 import (
 	"context"
 	"errors"
+	"fmt"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -102,39 +104,47 @@ func (d *dispatcher) dispatch(ctx context.Context, sweep bool) error {
 func (d *dispatcher) errands(ctx context.Context) ([]errand, error) {
 	clusters, err := d.store.BusyClusters(ctx)
 	inquiries, err2 := d.store.OpenInquiries(ctx)
+	jobs, err3 := d.store.BusyJobs(ctx)
 	var errands []errand
+	for _, j := range jobs {
+		id := fmt.Sprintf("job/%d-%s/%s", j.ID, j.Name, j.UID)
+		options := startOptions(id, fmt.Sprintf("Managed job %d, %s", j.ID, j.Name), j.Owner, temporalconfig.JobKey, strconv.Itoa(j.ID))
+		errands = append(errands, errand{options, j.Revision, d.starter(workflows.ManagedJob, j.ID)})
+	}
 	for _, c := range clusters {
-		in := workflows.ClusterInput{ID: c.ID, Name: c.Name}
-		errands = append(errands, errand{
-			options:  startOptions("cluster/"+c.Name+"/"+c.ID, "Cluster "+c.Name, c.Owner, c.Name),
-			revision: c.Revision,
-			start: func(ctx context.Context, options client.StartWorkflowOptions, wake bool) (err error) {
-				if wake {
-					_, err = d.temporal.SignalWithStartWorkflow(ctx, options.ID, workflows.WakeSignal, nil, options, workflows.Cluster, in)
-				} else {
-					_, err = d.temporal.ExecuteWorkflow(ctx, options, workflows.Cluster, in)
-				}
-				return err
-			},
-		})
+		options := startOptions("cluster/"+c.Name+"/"+c.ID, "Cluster "+c.Name, c.Owner, temporalconfig.ClusterKey, c.Name)
+		errands = append(errands, errand{options, c.Revision, d.starter(workflows.Cluster, workflows.ClusterInput{ID: c.ID, Name: c.Name})})
 	}
 	for _, r := range inquiries {
 		_, name, _ := strings.Cut(string(r.Name), ".")
 		errands = append(errands, errand{
-			options: startOptions("inquiry/"+name+"/"+r.ID, "Ask the sites: "+name, r.Owner.Name, r.ClusterName),
+			options: startOptions("inquiry/"+name+"/"+r.ID, "Ask the sites: "+name, r.Owner.Name, temporalconfig.ClusterKey, r.ClusterName),
 			start: func(ctx context.Context, options client.StartWorkflowOptions, _ bool) error {
 				_, err := d.temporal.ExecuteWorkflow(ctx, options, workflows.Inquiry, r.ID)
 				return err
 			},
 		})
 	}
-	return errands, errors.Join(err, err2)
+	return errands, errors.Join(err, err2, err3)
 }
 
-func startOptions(id, summary, user, cluster string) client.StartWorkflowOptions {
+// starter returns the start of an errand whose workflow takes the wake signal.
+func (d *dispatcher) starter(run, input any) func(context.Context, client.StartWorkflowOptions, bool) error {
+	return func(ctx context.Context, options client.StartWorkflowOptions, wake bool) (err error) {
+		if wake {
+			_, err = d.temporal.SignalWithStartWorkflow(ctx, options.ID, workflows.WakeSignal, nil, options, run, input)
+		} else {
+			_, err = d.temporal.ExecuteWorkflow(ctx, options, run, input)
+		}
+		return err
+	}
+}
+
+// startOptions names a run, and has it found by its user and, unless that is empty, by one more attribute.
+func startOptions(id, summary, user string, key temporal.SearchAttributeKeyKeyword, value string) client.StartWorkflowOptions {
 	attributes := []temporal.SearchAttributeUpdate{temporalconfig.UserKey.ValueSet(user)}
-	if cluster != "" {
-		attributes = append(attributes, temporalconfig.ClusterKey.ValueSet(cluster))
+	if value != "" {
+		attributes = append(attributes, key.ValueSet(value))
 	}
 	return client.StartWorkflowOptions{
 		ID: id, TaskQueue: taskQueue, StaticSummary: summary, WorkflowTaskTimeout: workflows.TaskTimeout,

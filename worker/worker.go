@@ -35,6 +35,7 @@ func Run(ctx context.Context, temporal client.Client, steps *activities.Activiti
 
 	var all sync.WaitGroup
 	all.Go(func() { (&dispatcher{temporal: temporal, store: steps.Store, log: steps.Log}).run(ctx) })
+	all.Go(func() { admit(ctx, steps) })
 	all.Go(func() { newWatcher(steps).run(ctx) })
 	all.Wait()
 	return nil

@@ -1,8 +1,6 @@
 package workflows
 
 import (
-	"time"
-
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/aloft-run/aloft/activities"
@@ -30,7 +28,10 @@ func Cluster(ctx workflow.Context, in ClusterInput) error {
 			workflow.SetCurrentDetails(ctx, "Waiting for an order")
 			_ = c.await(ctx, seen) // ctx.Err has it
 		default:
-			c.supervise(ctx, order, seen)
+			c.supervise(ctx, seen, func() (interrupted bool) {
+				_ = workflow.ExecuteLocalActivity(quick(ctx), steps.Interrupted, c.ID, order).Get(ctx, &interrupted) // retried until it succeeds
+				return interrupted
+			}, func(ctx workflow.Context) error { return c.carryOut(ctx, order) })
 		}
 		if ctx.Err() != nil {
 			return ctx.Err() // the next order starts a new run
@@ -43,8 +44,7 @@ func Cluster(ctx workflow.Context, in ClusterInput) error {
 type cluster struct {
 	ClusterInput
 	*waker
-	infra  string
-	launch workflow.ChildWorkflowFuture // while one runs
+	infra string
 }
 
 func (c *cluster) nextOrder(ctx workflow.Context) (activities.Order, error) {
@@ -56,33 +56,6 @@ func (c *cluster) nextOrder(ctx workflow.Context) (activities.Order, error) {
 	return order, workflow.UpsertTypedSearchAttributes(ctx, temporalconfig.InfraKey.ValueSet(c.infra))
 }
 
-// supervise carries an order out, and meanwhile listens for a reason to cut it short.
-func (c *cluster) supervise(ctx workflow.Context, order activities.Order, seen int) {
-	work, interrupt := workflow.WithCancel(ctx)
-	done := false
-	workflow.Go(work, func(work workflow.Context) {
-		if err := c.carryOut(work, order); err != nil {
-			// The order is still open and comes round again, as after a terminated launch.
-			_ = workflow.Sleep(work, time.Second)
-		}
-		done = true
-	})
-	for {
-		_ = workflow.Await(quick(ctx), func() bool { return done || c.wakes > seen })
-		if done {
-			return
-		}
-		seen = c.wakes
-		var interrupted bool
-		_ = workflow.ExecuteLocalActivity(quick(ctx), steps.Interrupted, c.ID, order).Get(ctx, &interrupted) // retried until it succeeds
-		if interrupted {
-			interrupt()
-		} else if c.launch != nil {
-			c.launch.SignalChildWorkflow(ctx, WakeSignal, nil)
-		}
-	}
-}
-
 func (c *cluster) carryOut(ctx workflow.Context, order activities.Order) error {
 	if order.Settle {
 		workflow.SetCurrentDetails(ctx, "Clearing up after its nodes")
@@ -92,7 +65,7 @@ func (c *cluster) carryOut(ctx workflow.Context, order activities.Order) error {
 	var err error
 	switch order.Name {
 	case domain.RequestLaunch, domain.RequestStart:
-		return c.runLaunch(ctx, order)
+		return c.child(ctx, "launch/"+c.Name+"/"+order.Request, "Launch on "+c.Name, Launch, order.Request)
 	case domain.RequestCancel:
 		err = c.step(ctx, "cancel jobs", nil, steps.CancelJobs, order.Request)
 	case domain.RequestStop, domain.RequestDown:
@@ -101,21 +74,4 @@ func (c *cluster) carryOut(ctx workflow.Context, order activities.Order) error {
 		err = c.step(ctx, "sync files and submit", nil, steps.Deliver, order.Request)
 	}
 	return c.conclude(ctx, order.Request, err)
-}
-
-// runLaunch returns an error only if the launch left its request open by accident.
-func (c *cluster) runLaunch(ctx workflow.Context, order activities.Order) error {
-	c.launch = workflow.ExecuteChildWorkflow(workflow.WithChildOptions(ctx, workflow.ChildWorkflowOptions{
-		WorkflowID:            "launch/" + c.Name + "/" + order.Request,
-		StaticSummary:         "Launch on " + c.Name,
-		TypedSearchAttributes: workflow.GetTypedSearchAttributes(ctx),
-		WorkflowTaskTimeout:   TaskTimeout,
-		WaitForCancellation:   true,
-	}), Launch, order.Request)
-	err := c.launch.Get(ctx, nil)
-	c.launch = nil
-	if failureOf(ctx, err) != nil {
-		return nil
-	}
-	return err
 }

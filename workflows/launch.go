@@ -24,7 +24,10 @@ const (
 // Launch gets nodes for a cluster unless it has them, failing over from place
 // to place, and delivers the task. If that fails or is cancelled, it undoes what it did.
 func Launch(ctx workflow.Context, request string) error {
-	l := launch{request: request, waker: listen(ctx)}
+	return launch{request, listen(ctx)}.run(ctx)
+}
+
+func (l launch) run(ctx workflow.Context) error {
 	reused, err := l.acquire(ctx)
 	if err == nil {
 		err = l.deliver(ctx)
@@ -33,7 +36,7 @@ func Launch(ctx workflow.Context, request string) error {
 			return nil
 		}
 	}
-	return cmp.Or(l.conclude(ctx, request, err), err)
+	return cmp.Or(l.conclude(ctx, l.request, err), err)
 }
 
 type launch struct {
@@ -45,12 +48,13 @@ type launch struct {
 func (l launch) acquire(ctx workflow.Context) (reused bool, err error) {
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		var plan activities.Plan
-		if err := l.step(ctx, "find places", &plan, steps.Plan, l.request); err != nil || len(plan.Offers) == 0 {
+		if err := l.step(ctx, "find places", &plan, steps.Plan, l.request); err != nil || plan.HasNodes {
 			return true, err
 		}
-		busy, err := l.failOver(ctx, plan.Offers)
-		if !busy || !plan.RetryUntilUp {
-			return false, err
+		if len(plan.Offers) > 0 {
+			if busy, err := l.failOver(ctx, plan.Offers); !busy || !plan.RetryUntilUp {
+				return false, err
+			}
 		}
 		if err := l.rest(ctx, pause); err != nil {
 			return false, err
@@ -77,7 +81,7 @@ func (l launch) failOver(ctx workflow.Context, offers []domain.Placement) (busy 
 		if failure.Kind == domain.ErrForbidden {
 			shut = offer
 		}
-		busy = busy || failure.Kind == domain.ErrUnavailable
+		busy = busy || failure.Kind == domain.ErrUnavailable || failure.Kind == domain.ErrDiskFull
 		reasons = append(reasons, fmt.Sprintf("%s %s: %s", offer.Infra(), offer.Size(), failure.Message))
 		if err := l.step(ctx, "leave "+offer.Infra(), nil, steps.Retreat, l.request, failure.Message); err != nil {
 			return false, err
@@ -110,9 +114,8 @@ func (l launch) provision(ctx workflow.Context, offer domain.Placement) error {
 }
 
 func (l launch) rest(ctx workflow.Context, pause time.Duration) error {
-	line := fmt.Sprintf("  Trying again in %s.", pause)
-	workflow.SetCurrentDetails(ctx, "No place has nodes."+line)
-	if err := workflow.ExecuteLocalActivity(quick(ctx), steps.Announce, l.request, line).Get(ctx, nil); err != nil {
+	workflow.SetCurrentDetails(ctx, "No place has nodes")
+	if err := workflow.ExecuteLocalActivity(quick(ctx), steps.BackOff, l.request, pause).Get(ctx, &pause); err != nil {
 		return err
 	}
 	return workflow.Sleep(ctx, pause)
@@ -123,6 +126,9 @@ func (l launch) deliver(ctx workflow.Context) error {
 	var job int
 	if err := l.step(ctx, "sync files and submit", &job, steps.Deliver, l.request); err != nil || job == 0 {
 		return err
+	}
+	if workflow.GetTypedSearchAttributes(ctx).ContainsKey(temporalconfig.JobKey) { // a managed job's
+		return nil
 	}
 	return workflow.UpsertTypedSearchAttributes(ctx, temporalconfig.JobKey.ValueSet(strconv.Itoa(job)))
 }

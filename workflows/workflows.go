@@ -26,6 +26,8 @@ func Register(r interface{ RegisterWorkflow(any) }) {
 	r.RegisterWorkflow(Cluster)
 	r.RegisterWorkflow(Launch)
 	r.RegisterWorkflow(Inquiry)
+	r.RegisterWorkflow(ManagedJob)
+	r.RegisterWorkflow(Recovery)
 }
 
 // steps lends its methods' names; the worker has the real one.

@@ -48,6 +48,7 @@ func newWorld(sites ...string) *world {
 	var suite testsuite.WorkflowTestSuite
 	suite.SetLogger(log.NewStructuredLogger(slog.New(slog.DiscardHandler)))
 	w := &world{TestWorkflowEnvironment: suite.NewTestWorkflowEnvironment(), provision: map[string][]error{}}
+	w.plan.HasNodes = len(sites) == 0
 	for _, site := range sites {
 		w.plan.Offers = append(w.plan.Offers, domain.Placement{Kind: "k", Site: site})
 	}
@@ -69,7 +70,10 @@ func newWorld(sites ...string) *world {
 		return next(&w.arrived, true), nil
 	})
 	w.OnActivity(steps.Retreat, some, some, some).Return(func(context.Context, string, string) error { tell("retreat"); return nil })
-	w.OnActivity(steps.Announce, some, some, some).Return(func(_ context.Context, _, line string) error { tell("%s", strings.TrimSpace(line)); return nil })
+	w.OnActivity(steps.BackOff, some, some, some).Return(func(_ context.Context, _ string, pause time.Duration) (time.Duration, error) {
+		tell("Trying again in %s.", pause)
+		return pause, nil
+	})
 	w.OnActivity(steps.Deliver, some, some).Return(func(context.Context, string) (int, error) { tell("deliver"); return 1, next(&w.deliver, nil) })
 	w.OnActivity(steps.Undo, some, some, some).Return(func(context.Context, string, domain.Error) error { tell("undo"); return nil })
 	w.OnActivity(steps.Finish, some, some, some).Return(func(_ context.Context, _ string, failure *domain.Error) error {

@@ -101,9 +101,21 @@ func TestLogsReadBackWhole(t *testing.T) {
 		require.True(t, read(offset) == string(from.log[offset:]))
 
 		lines, tail := slices.Collect(bytes.Lines(from.log)), rapid.IntRange(1, 12).Draw(t, "tail")
-		offset, err = reader.Tail(ctx, job.Log(), tail)
+		offset, err = reader.TailParts(ctx, []logs.Part{{Log: job.Log()}}, tail)
 		require.NoError(t, err)
 		require.True(t, read(offset) == string(bytes.Join(lines[max(0, len(lines)-tail):], nil)))
+
+		// The same twice over, with a line between, as a job with two attempts has it.
+		parts, open := []logs.Part{{Log: job.Log()}, {Line: "between"}, {Log: job.Log()}}, ""
+		if len(from.log) > 0 && !bytes.HasSuffix(from.log, []byte("\n")) {
+			open = "\n"
+		}
+		whole := string(from.log) + open + "between\n" + string(from.log)
+		offset = rapid.Int64Range(0, int64(len(whole))).Draw(t, "offset in parts")
+		var out bytes.Buffer
+		end, err := reader.CopyParts(ctx, &out, parts, offset)
+		require.NoError(t, err)
+		require.True(t, out.String() == whole[offset:] && end == int64(len(whole)))
 
 		segments, err := db.SegmentsFrom(ctx, job.Log(), 0, 100)
 		require.NoError(t, err)

@@ -30,6 +30,8 @@ type APIServer struct {
 	// For these two, zero is the default.
 	MaxSSHSessions uint32 `yaml:"max_ssh_sessions"`
 	MetricsPort    uint16 `yaml:"metrics_port"`
+
+	Retention Retention `yaml:",inline"`
 }
 
 // Local overrides what the local infrastructure takes this machine to have. Zero is as detected.
@@ -55,6 +57,9 @@ func (h Home) Settings() (Settings, error) {
 		if !(value >= 0 && value < 1e6) {
 			return s, fmt.Errorf("%s: %s is %v; give a positive number below a million", path, name, value)
 		}
+	}
+	if err := s.APIServer.Retention.check(); err != nil {
+		return s, fmt.Errorf("%s: %w", path, err)
 	}
 	if s.APIServer.MaxUploadGB == 0 {
 		s.APIServer.MaxUploadGB = defaultMaxUploadGB

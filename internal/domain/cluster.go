@@ -126,6 +126,7 @@ type Allocation struct {
 	ClusterID   string
 	ClusterName string
 	Owner       string // whose login it was made with
+	JobID       int    // as in its cluster
 	RequestID   string // the launch or start that made it
 	Placement   Placement
 	CreatedAt   time.Time

@@ -2,6 +2,7 @@ package domain
 
 import (
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -55,4 +56,9 @@ type Segment struct {
 	Size  int64
 	Data  []byte
 	Blob  string
+}
+
+// Stamp writes a time as in SkyPilot's task ids.
+func Stamp(t time.Time) string {
+	return strings.Replace(t.UTC().Format("2006-01-02-15-04-05.000000"), ".", "-", 1)
 }

@@ -1,6 +1,7 @@
 package domain
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -87,6 +88,15 @@ func (j ManagedJob) Log() LogID { return ManagedLog(j.ID) }
 
 // ManagedLog names the log of the managed job with the given id.
 func ManagedLog(id int) LogID { return LogID("managed/" + strconv.Itoa(id)) }
+
+// TaskID is a task's SKYPILOT_TASK_ID, which is the same in all of its attempts.
+func (j ManagedJob) TaskID(index int) string {
+	name := j.Name
+	if len(j.Tasks) > 1 {
+		name += "_" + j.Tasks[index].Name
+	}
+	return fmt.Sprintf("sky-managed-%s_%s_%d-%d", Stamp(j.SubmittedAt), name, j.ID, index)
+}
 
 // Status is that of the job as a whole: an unfinished task's, or else the first primary one's that did not succeed.
 func (j ManagedJob) Status() TaskStatus {

@@ -72,15 +72,18 @@ type Params struct {
 	NoSetup      bool      `json:"no_setup,omitempty"`
 	Fast         bool      `json:"fast,omitempty"`
 	Autostop     *Autostop `json:"autostop,omitempty"` // nil leaves it to the task, or as it is
-	Purge        bool      `json:"purge,omitempty"`
-	JobIDs       []int     `json:"job_ids,omitempty"`
-	All          bool      `json:"all,omitempty"`
-	AllUsers     bool      `json:"all_users,omitempty"`
-	Names        []string  `json:"names,omitempty"` // of clusters to refresh, or of infrastructure to check
-	Infra        string    `json:"infra,omitempty"` // to log in to or to survey, as --infra spells it
-	GPU          string    `json:"gpu,omitempty"`
-	GPUCount     int       `json:"gpu_count,omitempty"`
-	APIVersion   int       `json:"api_version,omitempty"` // the client's, where it shapes the result
+	// Previous is where a managed task last ran. With StayPut that site is tried first, and otherwise last.
+	Previous   *Placement `json:"previous,omitempty"`
+	StayPut    bool       `json:"stay_put,omitempty"`
+	Purge      bool       `json:"purge,omitempty"`
+	JobIDs     []int      `json:"job_ids,omitempty"`
+	All        bool       `json:"all,omitempty"`
+	AllUsers   bool       `json:"all_users,omitempty"`
+	Names      []string   `json:"names,omitempty"` // of clusters to refresh, or of infrastructure to check
+	Infra      string     `json:"infra,omitempty"` // to log in to or to survey, as --infra spells it
+	GPU        string     `json:"gpu,omitempty"`
+	GPUCount   int        `json:"gpu_count,omitempty"`
+	APIVersion int        `json:"api_version,omitempty"` // the client's, where it shapes the result
 }
 
 // Releases reports whether a request of this name gives its cluster's nodes back.

@@ -17,19 +17,19 @@ import (
 func (f *Fleet) Offers(ctx context.Context, user domain.User, t *task.Task) ([]domain.Placement, error) {
 	var offers []domain.Placement
 	var misses []string
-	var locked error // a site that might do, if only the user were logged in
+	var locked error // of a site that might do, if only it could be reached or the user were logged in
 	for i, want := range t.Candidates {
 		found, err := f.offersFor(ctx, user, t, want)
-		if isLogin(err) {
+		if isLogin(err) || locked == nil && err != nil && domain.KindOf(err) == "" {
 			locked = err
 		}
-		if domain.KindOf(err) != "" {
-			misses = append(misses, fmt.Sprintf("%s: %v", want, err))
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
 		} else if err != nil {
-			return nil, err
+			misses = append(misses, fmt.Sprintf("%s: %v", want, err))
 		}
 		for _, p := range found {
-			p.Candidate = i
+			p.Candidate, p.Image = i, imageOn(p, want)
 			offers = append(offers, p)
 		}
 	}

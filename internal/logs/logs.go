@@ -53,24 +53,24 @@ func (r Reader) copyPart(ctx context.Context, w io.Writer, seg domain.Segment, s
 	return io.CopyN(w, blob, length)
 }
 
-// Tail returns the offset at which the log's last lines begin. It reads no more than those.
-func (r Reader) Tail(ctx context.Context, id domain.LogID, lines int) (int64, error) {
+// tail returns the offset at which the log's last lines begin, and how many of them it lacks. It reads no more than those.
+func (r Reader) tail(ctx context.Context, id domain.LogID, lines int) (offset int64, lacking int, err error) {
 	size, err := r.Store.LogSize(ctx, id)
-	if err != nil {
-		return 0, err
+	if size == 0 {
+		return 0, lines, err
 	}
 	var block bytes.Buffer
 	for end := size - 1; end > 0; { // the last byte ends the last line, whatever it is
 		segments, err := r.Store.SegmentsBefore(ctx, id, end, segmentsAtOnce)
 		if len(segments) == 0 {
-			return 0, err
+			return 0, lines, err
 		}
 		for _, seg := range segments {
 			for end > seg.Start {
 				start := max(seg.Start, end-scanBlock)
 				block.Reset()
 				if _, err := r.copyPart(ctx, &block, seg, start-seg.Start, end-start); err != nil {
-					return 0, err
+					return 0, lines, err
 				}
 				for text := block.Bytes(); ; {
 					i := bytes.LastIndexByte(text, '\n')
@@ -78,7 +78,7 @@ func (r Reader) Tail(ctx context.Context, id domain.LogID, lines int) (int64, er
 						break
 					}
 					if lines--; lines == 0 {
-						return start + int64(i) + 1, nil
+						return start + int64(i) + 1, 0, nil
 					}
 					text = text[:i]
 				}
@@ -86,5 +86,5 @@ func (r Reader) Tail(ctx context.Context, id domain.LogID, lines int) (int64, er
 			}
 		}
 	}
-	return 0, nil
+	return 0, lines - 1, nil
 }

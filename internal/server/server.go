@@ -96,9 +96,11 @@ func run(ctx context.Context, home config.Home) error {
 	defer disband()
 	steps := &activities.Activities{
 		Home: home, Store: db, Log: log, Prompts: new(prompt.Desk),
-		Fleet:     fleet,
-		Uploads:   uploads.New(files, db, uploads.Limits{MaxBytes: int64(settings.APIServer.MaxUploadGB * (1 << 30))}),
-		Collector: collect.Collector{Store: db, Blobs: files},
+		Limits:           store.Limits{Launching: settings.Jobs.Launching(), PerUser: settings.Jobs.PerUser(), PerSite: settings.Jobs.PerSite},
+		CallbackOnServer: settings.Jobs.CallbackOnServer,
+		Fleet:            fleet,
+		Uploads:          uploads.New(files, db, uploads.Limits{MaxBytes: int64(settings.APIServer.MaxUploadGB * (1 << 30))}),
+		Collector:        collect.Collector{Store: db, Blobs: files},
 	}
 	checked := checkAtBoot(ctx, steps, admin)
 	temporal, err := temporalserver.Start(ctx, temporalserver.Options{Dir: home.Path("temporal"), Log: log})

@@ -14,10 +14,10 @@ import (
 func allocations(q querier, f *filter) ([]domain.Allocation, error) {
 	return all(q, func(a *domain.Allocation) []any {
 		return []any{
-			&a.ID, &a.ClusterID, &a.ClusterName, &a.Owner, &a.RequestID, asJSON(&a.Placement),
+			&a.ID, &a.ClusterID, &a.ClusterName, &a.JobID, &a.Owner, &a.RequestID, asJSON(&a.Placement),
 			&a.State, &a.Handle, asJSON(&a.Nodes), &a.Reason, &a.Notice, &a.JournalOffset, &a.SelfRelease, micros{&a.CreatedAt},
 		}
-	}, `SELECT a.id, a.cluster_id, c.name, a.owner, a.request_id, a.placement,
+	}, `SELECT a.id, a.cluster_id, c.name, c.job_id, a.owner, a.request_id, a.placement,
 			a.state, a.handle, a.nodes, a.reason, a.notice, a.journal_offset, a.self_release, a.created_at
 		FROM allocations a JOIN clusters c ON c.id = a.cluster_id`+f.String(), f.args...)
 }
@@ -151,6 +151,9 @@ func (s *Store) Released(ctx context.Context, id string, status domain.JobStatus
 		t.exec(`UPDATE allocations SET ended_at = $1 WHERE id = $2 AND ended_at = 0`, at(t.now), id)
 		t.exec(`UPDATE allocations SET state = $1, notice = '' WHERE id = $2`, domain.AllocationReleased, id)
 		t.touch(AllocationsTopic)
+		a, missing := allocationByID(t, id)
+		t.check(missing)
+		t.touchManager(a)
 		return err
 	})
 }

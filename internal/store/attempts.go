@@ -198,3 +198,28 @@ func (s *Store) Judge(ctx context.Context, id, index, attempt int, v Verdict) er
 		return nil
 	})
 }
+
+// Run is an attempt whose job has reached its agent.
+type Run struct {
+	Attempt int
+	Cause   string // as in [domain.Attempt]
+	Log     domain.LogID
+	Settled bool
+}
+
+// Runs lists a task's runs, in order.
+func (s *Store) Runs(ctx context.Context, job, task int) ([]Run, error) {
+	type row struct {
+		Run
+		job domain.Job
+	}
+	rows, err := all(s.read(ctx), func(r *row) []any { return []any{&r.Attempt, &r.Cause, &r.job.ClusterID, &r.job.ID, &r.Settled} },
+		`SELECT a.number, a.cause, j.cluster_id, j.id, NOT `+unsettledJob+` FROM attempts a JOIN cluster_jobs j ON j.request_id = a.request_id
+		WHERE a.job_id = $1 AND a.position = $2 AND j.status <> 'INIT' ORDER BY a.number`, job, task)
+	runs := make([]Run, len(rows))
+	for i, r := range rows {
+		r.Log = r.job.Log()
+		runs[i] = r.Run
+	}
+	return runs, err
+}

@@ -38,7 +38,7 @@ func clusters(q querier, f *filter, order string) ([]domain.Cluster, error) {
 	found := make([]domain.Cluster, len(rows))
 	for i, r := range rows {
 		if a := r.allocation; a.ID != "" {
-			a.ClusterID, a.ClusterName, a.Placement = r.ID, r.Name, *r.Placement
+			a.ClusterID, a.ClusterName, a.JobID, a.Placement = r.ID, r.Name, r.JobID, *r.Placement
 			r.Allocation = &a
 		}
 		found[i] = r.Cluster

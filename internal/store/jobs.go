@@ -149,8 +149,16 @@ func (s *Store) Collect(ctx context.Context, a domain.Allocation, h Harvest) err
 			}
 			t.addSegment(domain.Job{ClusterID: a.ClusterID, ID: id}.Log(), seg)
 		}
+		t.touchManager(a)
 		return nil
 	})
+}
+
+// touchManager tells those who read a managed job's output that an allocation of it may have more.
+func (t *tx) touchManager(a domain.Allocation) {
+	if a.JobID != 0 {
+		t.touch(LogTopic(domain.ManagedLog(a.JobID)))
+	}
 }
 
 func (t *tx) changeJob(a domain.Allocation, c domain.JobChange) {

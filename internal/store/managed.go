@@ -114,6 +114,7 @@ func (t *tx) addJobEvent(job, task int, code, reason string) {
 	t.exec(`INSERT INTO job_events (job_id, position, number, attempt, status, code, reason, created_at)
 		SELECT job_id, position, event_count, attempt, status, $3, $4, $5 FROM managed_tasks WHERE job_id = $1 AND position = $2`,
 		job, task, code, reason, at(t.now))
+	t.queueCallback(job, task)
 	t.touch(LogTopic(domain.ManagedLog(job)), JobEventsTopic)
 }
 

@@ -67,7 +67,7 @@ func (s *Store) PutChunk(ctx context.Context, owner, uploadID string, index, tot
 	a := &archive{store: s, total: total, folder: blobKey("chunks", owner, uploadID),
 		upload: domain.Upload{Owner: owner, ID: "zip-" + uploadID, Zipped: true}}
 	if index == 0 {
-		s.sweepChunks(ctx)
+		s.SweepChunks(ctx)
 	}
 	if done, err := s.Has(ctx, owner, a.upload.ID); err != nil {
 		return nil, err
@@ -94,8 +94,8 @@ func (s *Store) PutChunk(ctx context.Context, owner, uploadID string, index, tot
 	return missing, err
 }
 
-// sweepChunks deletes the chunks of clients that gave up.
-func (s *Store) sweepChunks(ctx context.Context) {
+// SweepChunks deletes the chunks of clients that gave up.
+func (s *Store) SweepChunks(ctx context.Context) {
 	chunks, _ := s.blobs.List(ctx, "chunks") // The next archive tries again.
 	for _, chunk := range chunks {
 		if time.Since(chunk.Modified) > abandonedAfter {

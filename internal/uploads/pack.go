@@ -2,6 +2,7 @@ package uploads
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -81,14 +82,14 @@ type Stored struct {
 
 // Open reads an upload's tree. ctx also governs the result's WriteContents.
 func (s *Store) Open(ctx context.Context, owner, id string) (*Stored, error) {
-	has, err := s.Has(ctx, owner, id)
+	key, has, err := s.index.UseUpload(ctx, owner, id)
 	if err != nil {
 		return nil, err
 	}
 	if !has {
 		return nil, domain.Errorf(domain.ErrNotFound, "the server has no upload %.80q; run the command again to upload the files", id)
 	}
-	r, err := s.blobs.Get(ctx, blobKey("trees", owner, id), 0, -1)
+	r, err := s.blobs.Get(ctx, cmp.Or(key, blobKey("trees", owner, id)), 0, -1)
 	if err != nil {
 		return nil, err
 	}

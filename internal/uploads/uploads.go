@@ -4,11 +4,12 @@
 //
 // The blobs, under a hash of the owner's name:
 //
-//	trees/OWNER/ID                 an upload's list of files
+//	trees/OWNER/ID.RANDOM          an upload's list of files
 //	packs/OWNER/RANDOM             the new contents of one transfer, end to end
 //	chunks/OWNER/ID/TOTAL-INDEX    a piece of an archive that is still arriving
 //
-// Blobs are written before the rows of the [Index] that name them.
+// Blobs are written before the rows of the [Index] that name them, and deleted after.
+// No key is used twice, so deleting an expired upload cannot harm one that is sent again.
 package uploads
 
 import (
@@ -67,9 +68,10 @@ func blobKey(kind, owner, name string) string {
 	return kind + "/" + hex.EncodeToString(sum[:16]) + "/" + name
 }
 
-// Has reports whether owner has the upload id.
+// Has reports whether owner has the upload id. Like every use, it puts off its expiry.
 func (s *Store) Has(ctx context.Context, owner, id string) (bool, error) {
-	return s.index.HasUpload(ctx, owner, id)
+	_, found, err := s.index.UseUpload(ctx, owner, id)
+	return found, err
 }
 
 // Plan finds the contents of tree that owner has not sent before. It wants each
@@ -81,15 +83,20 @@ func (s *Store) Plan(ctx context.Context, owner string, tree *filesync.Tree) (fi
 	if has, err := s.Has(ctx, owner, tree.ID()); has || err != nil {
 		return filesync.Want{}, err
 	}
-	return s.lacking(ctx, owner, tree)
+	want, _, err := s.lacking(ctx, owner, tree)
+	return want, err
 }
 
-func (s *Store) lacking(ctx context.Context, owner string, tree *filesync.Tree) (filesync.Want, error) {
+// lacking returns the contents of tree that owner does not have, and the packs that hold the others.
+func (s *Store) lacking(ctx context.Context, owner string, tree *filesync.Tree) (want filesync.Want, packs []string, err error) {
 	objects, err := s.locate(ctx, owner, tree.Entries())
 	if err != nil {
-		return filesync.Want{}, err
+		return filesync.Want{}, nil, err
 	}
-	var want filesync.Want
+	for _, object := range objects {
+		packs = append(packs, object.Pack)
+	}
+	slices.Sort(packs)
 	for i, e := range tree.Entries() {
 		if e.Size == 0 {
 			continue
@@ -99,10 +106,10 @@ func (s *Store) lacking(ctx context.Context, owner string, tree *filesync.Tree) 
 			want.Add(tree, i)
 			objects[hash] = domain.Object{Size: e.Size}
 		} else if object.Size != e.Size {
-			return filesync.Want{}, domain.Errorf(domain.ErrInvalid, "the list of files is malformed: the size of %q does not go with its hash", e.Path)
+			return filesync.Want{}, nil, domain.Errorf(domain.ErrInvalid, "the list of files is malformed: the size of %q does not go with its hash", e.Path)
 		}
 	}
-	return want, nil
+	return want, slices.Compact(packs), nil
 }
 
 // locate returns, by hash, the objects that owner has for entries.
@@ -116,7 +123,7 @@ func (s *Store) locate(ctx context.Context, owner string, entries []filesync.Ent
 	slices.Sort(hashes)
 	objects := make(map[string]domain.Object, len(hashes))
 	for batch := range slices.Chunk(slices.Compact(hashes), MaxBatch) {
-		found, err := s.index.Objects(ctx, owner, batch)
+		found, err := s.index.UseObjects(ctx, owner, batch)
 		if err != nil {
 			return nil, err
 		}
@@ -154,7 +161,7 @@ func (s *Store) Receive(ctx context.Context, owner string, tree *filesync.Tree, 
 // add records a new upload, of which the owner and the id are given.
 func (s *Store) add(ctx context.Context, upload domain.Upload, tree *filesync.Tree, sent filesync.Want, contents io.Reader) error {
 	// The sender's word for what we have is not taken.
-	needed, err := s.lacking(ctx, upload.Owner, tree)
+	needed, borrowed, err := s.lacking(ctx, upload.Owner, tree)
 	if err != nil {
 		return err
 	}
@@ -172,12 +179,13 @@ func (s *Store) add(ctx context.Context, upload domain.Upload, tree *filesync.Tr
 		return err
 	}
 	var list bytes.Buffer
+	treeKey := blobKey("trees", upload.Owner, upload.ID+"."+rand.Text())
 	if err = tree.Encode(&list); err == nil {
-		_, err = s.blobs.Put(ctx, blobKey("trees", upload.Owner, upload.ID), &list)
+		_, err = s.blobs.Put(ctx, treeKey, &list)
 	}
 	if err == nil {
 		upload.Size, upload.CreatedAt = tree.Size(), time.Now()
-		err = s.index.AddUpload(ctx, upload, objects)
+		err = s.index.AddUpload(ctx, upload, treeKey, objects, borrowed)
 	}
 	if err != nil && len(objects) > 0 {
 		// A commit may go through and yet report failure, so look first.
@@ -208,7 +216,7 @@ func (s *Store) take(ctx context.Context, upload domain.Upload, tree *filesync.T
 	if has, err := s.Has(ctx, upload.Owner, upload.ID); has || err != nil {
 		return err
 	}
-	want, err := s.lacking(ctx, upload.Owner, tree)
+	want, _, err := s.lacking(ctx, upload.Owner, tree)
 	if err != nil {
 		return err
 	}

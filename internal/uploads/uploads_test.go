@@ -22,18 +22,20 @@ import (
 type memoryIndex struct {
 	mu      sync.Mutex
 	uploads []domain.Upload
+	trees   map[[2]string]string
 	objects map[[2]string]domain.Object
 	lookups int
 	addErr  error
 }
 
-func (m *memoryIndex) HasUpload(_ context.Context, owner, id string) (bool, error) {
+func (m *memoryIndex) UseUpload(_ context.Context, owner, id string) (string, bool, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.ContainsFunc(m.uploads, func(u domain.Upload) bool { return u.Owner == owner && u.ID == id }), nil
+	tree, found := m.trees[[2]string{owner, id}]
+	return tree, found, nil
 }
 
-func (m *memoryIndex) Objects(_ context.Context, owner string, hashes []string) (found []domain.Object, _ error) {
+func (m *memoryIndex) UseObjects(_ context.Context, owner string, hashes []string) (found []domain.Object, _ error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.lookups++
@@ -45,13 +47,14 @@ func (m *memoryIndex) Objects(_ context.Context, owner string, hashes []string) 
 	return found, nil
 }
 
-func (m *memoryIndex) AddUpload(_ context.Context, upload domain.Upload, objects []domain.Object) error {
+func (m *memoryIndex) AddUpload(_ context.Context, upload domain.Upload, tree string, objects []domain.Object, _ []string) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.addErr != nil {
 		return m.addErr
 	}
 	m.uploads = append(m.uploads, upload)
+	m.trees[[2]string{upload.Owner, upload.ID}] = tree
 	for _, object := range objects {
 		m.objects[[2]string{upload.Owner, object.Hash}] = object
 	}
@@ -77,7 +80,7 @@ type server struct {
 }
 
 func newServer(t *testing.T, maxBytes int64) server {
-	dir, rows := t.TempDir(), &memoryIndex{objects: map[[2]string]domain.Object{}}
+	dir, rows := t.TempDir(), &memoryIndex{trees: map[[2]string]string{}, objects: map[[2]string]domain.Object{}}
 	b, err := blobs.Open(dir)
 	require.NoError(t, err)
 	return server{New(b, rows, Limits{MaxBytes: maxBytes}), t, dir, rows}

@@ -45,7 +45,9 @@ func (s *Store) FindZipped(ctx context.Context, owner, clientPath string) (strin
 	}
 	for _, archive := range archives {
 		whole, err := s.Open(ctx, owner, archive.ID)
-		if err != nil {
+		if domain.KindOf(err) == domain.ErrNotFound {
+			continue // it has just expired
+		} else if err != nil {
 			return "", err
 		}
 		tree, ok := whole.Tree.Subtree(path.Clean("/" + clientPath)[1:])

@@ -152,15 +152,15 @@ func (c *session) stage(ctx context.Context, order infra.Order, b base) (request
 	for _, warning := range warnings {
 		progress.Warn(ctx, "%s", warning)
 	}
-	return r, f, c.writeJob(ctx, order, b, f)
+	return r, f, c.writeJob(ctx, order, b, f, lifetime(r) != "")
 }
 
-func (c *session) writeJob(ctx context.Context, order infra.Order, b base, f *facts) error {
+func (c *session) writeJob(ctx context.Context, order infra.Order, b base, f *facts, limited bool) error {
 	a, place := order.Allocation, order.Placement
 	set, want, dir, login := c.settings(place.Zone), order.Task.Candidates[place.Candidate], b.job(a), c.relay.Info().Home
-	plan := jobdir.Plan{Nodes: place.Nodes, CPUs: place.CPUs, Submission: order.Submission, Node: jobdir.Node{
+	plan := jobdir.Plan{Nodes: place.Nodes, CPUs: place.CPUs, Submission: order.Submission, Limited: limited, Node: jobdir.Node{
 		GPUs:  int(place.GPUs),
-		Agent: agentapi.Config{Home: b.home(a), LoginHome: login, ClusterName: a.ClusterName, Cloud: title, Region: c.name, Zone: place.Zone},
+		Agent: agentapi.Config{Home: b.home(a), LoginHome: login, ClusterName: a.ClusterName, Cloud: title, Region: c.name, Zone: place.Zone, Lasting: path.Join(string(b), "checkpoints")},
 	}}
 	var err error
 	if set.Tmpdir != "" {

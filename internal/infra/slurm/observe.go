@@ -208,6 +208,9 @@ func (s *site) verdict(job slurmtext.Job, st state, dir jobdir.Dir, output strin
 	if job.Phase() != slurmtext.Ended {
 		job = slurmtext.Job{ID: job.ID, Host: job.Host, State: slurmtext.KilledAs(output, job.ID)}
 	}
+	if st.ended != nil && st.ended.Preempted {
+		job = slurmtext.Job{ID: job.ID, State: "PREEMPTED"}
+	}
 	words := "Slurm " + job.String()
 	if job.State == "" {
 		words = "Slurm job " + job.ID + " has ended"

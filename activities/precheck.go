@@ -1,0 +1,64 @@
+package activities
+
+import (
+	"context"
+	"slices"
+
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/progress"
+	"github.com/aloft-run/aloft/internal/rest"
+)
+
+// precheck ends a new managed job at once if one of its tasks could never run, and otherwise lets it await admission.
+func (a *Activities) precheck(ctx context.Context, w *work) (rest.JobLaunched, error) {
+	job, err := a.Store.ManagedJob(ctx, w.Params.JobIDs[0])
+	if err == nil && job.State == domain.ScheduleInactive {
+		if err = a.place(ctx, job); err == nil {
+			job, err = a.Store.ManagedJob(ctx, job.ID)
+		}
+	}
+	result := rest.JobLaunched{JobID: job.ID, Status: domain.TaskPending}
+	for _, t := range job.Tasks {
+		if t.Status == domain.TaskFailedPrechecks {
+			result.Status, result.Reason = t.Status, t.Failure
+		}
+	}
+	return result, err
+}
+
+// place finds the sites where a job could start: its first task's or, for a group, those that suit every task.
+func (a *Activities) place(ctx context.Context, job domain.ManagedJob) error {
+	var start []string
+	for _, t := range job.Tasks {
+		spec, err := a.Store.Task(ctx, t.SpecID)
+		if err != nil {
+			return err
+		} else if spec.Task.Run == "" {
+			continue
+		}
+		offers, err := a.Fleet.Offers(ctx, job.Owner, &spec.Task)
+		switch kind := domain.KindOf(err); {
+		case kind == domain.ErrForbidden || ctx.Err() != nil:
+			return err
+		case err != nil && (kind == "" || kind == domain.ErrNeedsLogin):
+			progress.Warn(ctx, "Job %d will wait for its site: %v", job.ID, err)
+			return a.Store.Checked(ctx, job.ID, nil)
+		case err != nil:
+			return a.Store.Reject(ctx, job.ID, t.Index, err.Error())
+		}
+		var sites []string
+		for _, p := range offers {
+			if !slices.Contains(sites, p.SiteInfra()) {
+				sites = append(sites, p.SiteInfra())
+			}
+		}
+		if start == nil {
+			start = sites
+		} else if job.Parallel {
+			if start = slices.DeleteFunc(start, func(site string) bool { return !slices.Contains(sites, site) }); len(start) == 0 {
+				return a.Store.Reject(ctx, job.ID, t.Index, "the tasks of a job group run on one site, and none suits all of them; pass --infra, or ask for less")
+			}
+		}
+	}
+	return a.Store.Checked(ctx, job.ID, start)
+}

@@ -1,0 +1,216 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/labstack/echo/v4"
+
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/rest"
+	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/task"
+	"github.com/aloft-run/aloft/internal/taskfile"
+)
+
+const (
+	maxHold          = 7 * 24 * time.Hour
+	defaultJobEvents = 10
+)
+
+var errNoPools = domain.Errorf(domain.ErrNotSupported, "pool, num_jobs: worker pools and sweeps are not supported; launch each job by itself")
+
+func (s *server) launchJob(c echo.Context, body rest.JobsLaunchBody) error {
+	if body.Pool != "" || body.NumJobs != nil && *body.NumJobs != 1 {
+		return errNoPools
+	}
+	if body.HoldOnFailure < 0 || body.HoldOnFailure > maxHold.Seconds() {
+		return invalid("hold_on_failure is %v seconds; give from 0 up to 7 days", body.HoldOnFailure)
+	}
+	if body.Name != "" {
+		if err := taskfile.CheckName(body.Name); err != nil {
+			return err
+		}
+	}
+	file, warnings, err := parse(body.Task, body.TaskSource, (*task.File).JobNotices)
+	if err != nil {
+		return err
+	}
+	job := outline(file, body.Name)
+	job.HoldOnFailure = time.Duration(body.HoldOnFailure * float64(time.Second))
+	specs := make([]*store.Spec, len(file.Tasks))
+	for i, t := range file.Tasks {
+		if t.Name = job.Tasks[i].Name; job.Parallel && t.Run == "" {
+			return invalid("task %s has no run, and the others of its job group would wait for it; give it one, or remove it", t.Name)
+		}
+		specs[i] = &store.Spec{Task: t, Text: body.Task, GitToken: body.GitToken, GitSSHKey: body.GitSSHKey}
+		if err := s.gather(c.Request().Context(), caller(c), specs[i], body.Uploads, false); err != nil {
+			return err
+		}
+	}
+	a := store.Admission{Log: hidden(warnings, specs...)}
+	if a.Request, err = newRequest(c, domain.RequestJobsLaunch); err != nil {
+		return err
+	}
+	job.Command = commandLine(body.EntrypointCommand, specs...)
+	r, err := s.Store.AdmitJob(c.Request().Context(), a, job, specs)
+	return s.accepted(c, r, err)
+}
+
+// outline returns the job that a file describes, with a name for it and for each task.
+func outline(file *task.File, name string) domain.ManagedJob {
+	job := domain.ManagedJob{Name: cmp.Or(name, file.Name, file.Tasks[0].Name, "job"), Parallel: file.Execution == task.Parallel}
+	job.Priority = file.Tasks[0].Candidates[0].Priority // it is the same in every candidate
+	for i, t := range file.Tasks {
+		row := domain.ManagedTask{Name: cmp.Or(t.Name, job.Name+"-"+strconv.Itoa(i)), Resources: requested(t)}
+		if len(file.Tasks) == 1 && !job.Parallel {
+			row.Name = job.Name
+		}
+		row.Primary = !job.Parallel || len(file.PrimaryTasks) == 0 || slices.Contains(file.PrimaryTasks, t.Name)
+		seconds, own := file.TerminationDelay[t.Name]
+		if !own {
+			seconds = file.TerminationDelay["default"]
+		}
+		row.Linger = time.Duration(seconds) * time.Second
+		job.Tasks, job.Priority = append(job.Tasks, row), max(job.Priority, t.Candidates[0].Priority)
+	}
+	return job
+}
+
+// requested sums up a task's first choice as SkyPilot does: "2x[H100:8]".
+func requested(t task.Task) string {
+	each := "CPU:" + cmp.Or(t.Candidates[0].CPUs.String(), "1+")
+	if gpus := t.Candidates[0].Accelerator; gpus != nil {
+		each = gpus.String()
+	}
+	return fmt.Sprintf("%dx[%s]", t.NumNodes, each)
+}
+
+// managedJob returns the job that a call names, if the user may touch it.
+func (s *server) managedJob(ctx context.Context, user domain.User, ref rest.ManagedRef) (domain.ManagedJob, error) {
+	if ref.JobID != nil && ref.Name != "" {
+		return domain.ManagedJob{}, invalid("job_id and name are both given; send one")
+	}
+	if ref.JobID == nil {
+		ids, err := s.Store.ManagedJobIDs(ctx, store.ManagedFilter{Owner: user.ID, Name: ref.Name, Limit: 1})
+		if len(ids) == 0 {
+			what := "no managed job"
+			if ref.Name != "" {
+				what += fmt.Sprintf(" named %.80q", ref.Name)
+			}
+			return domain.ManagedJob{}, cmp.Or[error](err, domain.Errorf(domain.ErrNotFound, "you have %s; `aloft jobs queue` lists them", what))
+		}
+		ref.JobID = &ids[0]
+	}
+	job, err := s.Store.ManagedJob(ctx, *ref.JobID)
+	if err != nil {
+		return job, err
+	}
+	return job, authorize(user, job.Owner)
+}
+
+func (s *server) cancelManaged(ctx context.Context, user domain.User, body rest.JobsCancelBody) ([]int, error) {
+	ids, err := s.managedToCancel(ctx, user, body)
+	if err != nil {
+		return nil, err
+	}
+	told, err := s.Store.CancelJobs(ctx, ids, user)
+	return append([]int{}, told...), err
+}
+
+func (s *server) managedToCancel(ctx context.Context, user domain.User, body rest.JobsCancelBody) ([]int, error) {
+	all := body.All || body.AllUsers
+	switch {
+	case body.Pool != "":
+		return nil, errNoPools
+	case all && (body.Name != "" || len(body.JobIDs) > 0), body.Name != "" && len(body.JobIDs) > 0, !all && body.Name == "" && len(body.JobIDs) == 0:
+		return nil, invalid("give exactly one of job_ids, name, and all or all_users")
+	case all:
+		return s.Store.ManagedJobIDs(ctx, store.ManagedFilter{Owner: visibleOwner(user, body.AllUsers), Open: true})
+	case body.Name != "":
+		ids, err := s.Store.ManagedJobIDs(ctx, store.ManagedFilter{Owner: user.ID, Name: body.Name, Open: true, Limit: 10})
+		if err == nil && len(ids) == 0 {
+			err = domain.Errorf(domain.ErrNotFound, "you have no unfinished job named %.80q; `aloft jobs queue` lists them", body.Name)
+		} else if len(ids) > 1 {
+			err = invalid("several unfinished jobs are named %q, among them %v; cancel them by id", body.Name, ids)
+		}
+		return ids, err
+	}
+	if err := checkListed("job_ids", body.JobIDs); err != nil {
+		return nil, err
+	}
+	for _, id := range body.JobIDs {
+		if _, err := s.managedJob(ctx, user, rest.ManagedRef{JobID: &id}); err != nil {
+			return nil, err
+		}
+	}
+	return body.JobIDs, nil
+}
+
+func (s *server) jobEvents(ctx context.Context, user domain.User, body rest.JobsEventsBody) ([]rest.JobEvent, error) {
+	limit := defaultJobEvents
+	if body.Limit != nil {
+		if limit = *body.Limit; limit < 1 {
+			return nil, invalid("limit is %d; give 1 or more", limit)
+		}
+	}
+	job, err := s.managedJob(ctx, user, body.ManagedRef)
+	if err != nil {
+		return nil, err
+	}
+	if body.TaskID != nil && (*body.TaskID < 0 || *body.TaskID >= len(job.Tasks)) {
+		return nil, invalid("task_id is %d, and job %d has the tasks 0 to %d", *body.TaskID, job.ID, len(job.Tasks)-1)
+	}
+	events, err := s.Store.JobEvents(ctx, job.ID, body.TaskID, limit)
+	rows := make([]rest.JobEvent, len(events))
+	for i, e := range events {
+		rows[i] = rest.JobEvent{
+			JobID: e.JobID, TaskID: e.Task, NewStatus: e.Status, Code: optional(e.Code), Reason: e.Reason, Timestamp: rest.Seconds(e.Time), Attempt: e.Attempt,
+		}
+	}
+	return rows, err
+}
+
+func optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+func (s *server) waitForJob(c echo.Context, body rest.JobsWaitBody) error {
+	const name = "sky.jobs.wait"
+	ctx := c.Request().Context()
+	wait := ctx
+	if seconds := body.Timeout; seconds != nil && *seconds < 0 {
+		return invalid("timeout is negative; give seconds, or null to wait for as long as it takes")
+	} else if seconds != nil && *seconds < 1e9 {
+		var cancel context.CancelFunc
+		wait, cancel = context.WithTimeout(ctx, time.Duration(*seconds*float64(time.Second)))
+		defer cancel()
+	}
+	job, err := s.managedJob(ctx, caller(c), body.ManagedRef)
+	if err == nil {
+		err = s.Store.Await(wait, store.LogTopic(job.Log()), func() (done bool, err error) {
+			job, err = s.Store.ManagedJob(ctx, job.ID)
+			return job.Status().Finished(), err
+		})
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = nil
+	}
+	if err != nil || !prefersWait(c) {
+		return answer(s, c, name, job.Status().ExitCode(), err)
+	}
+	outcome := rest.JobOutcome{JobID: job.ID, Status: job.Status(), ExitCode: job.Status().ExitCode()}
+	for _, t := range job.Tasks {
+		outcome.Tasks = append(outcome.Tasks, s.taskRow(job, t))
+	}
+	return c.JSON(http.StatusOK, outcome)
+}

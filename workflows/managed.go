@@ -1,0 +1,123 @@
+package workflows
+
+import (
+	"fmt"
+	"time"
+
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/aloft-run/aloft/activities"
+)
+
+// ManagedJob sees a job's tasks through to their end: in turn or, in a job group, side by side.
+func ManagedJob(ctx workflow.Context, id int) error {
+	j := managedJob{id: id, waker: listen(ctx)}
+	var outline activities.Outline
+	if err := workflow.ExecuteLocalActivity(quick(ctx), steps.Outline, id).Get(ctx, &outline); err != nil {
+		return err
+	}
+	if outline.Parallel {
+		return j.runGroup(ctx, outline.Tasks)
+	}
+	for task := range outline.Tasks { // a failure cancels the tasks after it, which are then done at once
+		if err := j.runTask(ctx, task); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type managedJob struct {
+	id int
+	*waker
+}
+
+// runTask launches a task, waits, recovers it as often as need be, and clears up after it.
+func (j managedJob) runTask(ctx workflow.Context, task int) error {
+	ref := activities.TaskRef{Job: j.id, Task: task}
+	cancelling := func() (yes bool) {
+		_ = workflow.ExecuteLocalActivity(quick(ctx), steps.Cancelling, ref).Get(ctx, &yes) // retried until it succeeds
+		return yes
+	}
+	for ctx.Err() == nil {
+		seen := j.wakes
+		var move activities.Move
+		if err := workflow.ExecuteLocalActivity(quick(ctx), steps.NextMove, ref).Get(ctx, &move); err != nil {
+			return err
+		}
+		workflow.SetCurrentDetails(ctx, fmt.Sprintf("Task %d, attempt %d: %s", task, move.Attempt, move.Kind))
+		switch move.Kind {
+		case activities.MoveLaunch:
+			j.supervise(ctx, seen, cancelling, func(ctx workflow.Context) error {
+				return j.child(ctx, fmt.Sprintf("launch/job-%d/%s", j.id, move.Request), fmt.Sprintf("Launch of job %d", j.id), Launch, move.Request)
+			})
+		case activities.MoveWait:
+			j.awaitFor(ctx, seen, move.Pause)
+		case activities.MoveRecover:
+			j.supervise(ctx, seen, cancelling, func(ctx workflow.Context) error {
+				id := fmt.Sprintf("%s/task-%d/recovery-%d", workflow.GetInfo(ctx).WorkflowExecution.ID, task, move.Attempt)
+				return j.child(ctx, id, fmt.Sprintf("Recovery of job %d", j.id), Recovery, RecoveryInput{ref, move.Attempt, move.Pause})
+			})
+		case activities.MoveRetire:
+			if err := j.step(ctx, "collect and release", nil, steps.Retire, ref, move.Attempt); err != nil {
+				return err
+			}
+		default:
+			return nil
+		}
+		if workflow.GetInfo(ctx).GetContinueAsNewSuggested() {
+			return workflow.NewContinueAsNewError(ctx, ManagedJob, j.id) // the next run adopts what is under way
+		}
+	}
+	return ctx.Err()
+}
+
+// runGroup runs all tasks at once. Those that are not primary may linger for a while after the rest.
+func (j managedJob) runGroup(ctx workflow.Context, lingers []*time.Duration) (err error) {
+	running, primaries := len(lingers), 0
+	for task, linger := range lingers {
+		if linger == nil {
+			primaries++
+		} else {
+			workflow.Go(ctx, func(ctx workflow.Context) {
+				if workflow.Await(ctx, func() bool { return primaries == 0 }) == nil && workflow.Sleep(ctx, *linger) == nil {
+					_ = workflow.ExecuteLocalActivity(quick(ctx), steps.Dismiss, activities.TaskRef{Job: j.id, Task: task}).Get(ctx, nil)
+				}
+			})
+		}
+		workflow.Go(ctx, func(ctx workflow.Context) {
+			if failure := j.runTask(ctx, task); failure != nil {
+				err = failure
+			} else if running--; linger == nil {
+				primaries--
+			}
+		})
+	}
+	if cancelled := workflow.Await(ctx, func() bool { return running == 0 || err != nil }); cancelled != nil {
+		return cancelled
+	}
+	return err
+}
+
+// RecoveryInput names the attempt that has ended, and the pause before the next.
+type RecoveryInput struct {
+	activities.TaskRef
+	Attempt int           `json:"attempt"`
+	Pause   time.Duration `json:"pause,omitempty"`
+}
+
+// Recovery makes sure that an attempt is over, and then launches the next. The task's strategy decides where that looks first.
+func Recovery(ctx workflow.Context, in RecoveryInput) error {
+	w := listen(ctx)
+	if err := w.step(ctx, "end the last attempt", nil, steps.Retire, in.TaskRef, in.Attempt); err != nil {
+		return err
+	}
+	if err := workflow.Sleep(ctx, in.Pause); err != nil {
+		return err
+	}
+	var request string
+	if err := workflow.ExecuteLocalActivity(quick(ctx), steps.OpenAttempt, in.TaskRef, in.Attempt).Get(ctx, &request); err != nil || request == "" {
+		return err
+	}
+	return launch{request, w}.run(ctx)
+}
