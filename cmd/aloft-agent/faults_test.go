@@ -90,12 +90,15 @@ func TestAgentSurvivesSignalsAndTasksDoNot(t *testing.T) {
 	c := newCluster(t, 1, func(cmd *exec.Cmd) { // as nohup would start it
 		cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-c", `trap '' HUP INT TERM; exec "$0" serve`, binary}
 	})
-	for _, sig := range []syscall.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM} {
+	for _, sig := range []syscall.Signal{syscall.SIGHUP, syscall.SIGINT} {
 		require.NoError(t, c.head.cmd.Process.Signal(sig))
 		e := c.result(c.submit(agentapi.Job{Run: "kill -" + strconv.Itoa(int(sig)) + " $PPID; sh -c 'kill -" + strconv.Itoa(int(sig)) + " $$'"}))
 		require.Equal(t, []int{128 + int(sig)}, e.ExitCodes)
 	}
-	require.Equal(t, "SIGTERM", c.awaitEvent(func(e agentapi.Event) bool { return e.Kind == agentapi.EventSignal }).Reason)
+	// A task's own SIGTERM is its own failure. What follows the agent's is in interrupt_test.go.
+	e := c.result(c.submit(agentapi.Job{Run: "kill $PPID; sh -c 'kill $$'"}))
+	require.Equal(t, domain.JobFailed, e.Status)
+	require.Equal(t, []int{143}, e.ExitCodes)
 }
 
 func TestReplacedBinary(t *testing.T) {

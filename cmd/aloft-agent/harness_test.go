@@ -318,10 +318,12 @@ func (c *cable) setDown(down bool) {
 	}
 }
 
+// breakAfter also cuts the connections that are open, which have no budget.
 func (c *cable) breakAfter(bytes int64) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.budget = bytes
+	c.mu.Unlock()
+	c.setDown(false)
 }
 
 func (c *cable) dialCount() int {
