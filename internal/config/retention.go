@@ -48,7 +48,9 @@ func (r Retention) Ages() Ages {
 }
 
 // Every is the time between two sweeps, in the whole seconds that a Temporal Schedule takes.
-func (r Retention) Every() time.Duration { return max(time.Second, r.Interval.or(1).Round(time.Second)) }
+func (r Retention) Every() time.Duration {
+	return max(time.Second, r.Interval.or(1).Round(time.Second))
+}
 
 func (r Retention) check() error {
 	for name, hours := range map[string]*Hours{

@@ -19,6 +19,8 @@ type Settings struct {
 	Jobs      Jobs      `yaml:"jobs"`
 	Local     Local     `yaml:"local"`
 	Slurm     Slurm     `yaml:"slurm"`
+
+	Kubernetes Kubernetes `yaml:"kubernetes"`
 }
 
 // APIServer holds the settings of the server, and those by which a client finds it.

@@ -38,6 +38,12 @@ type PodConfig struct {
 	CustomMetadata json.RawMessage `json:"custom_metadata,omitempty"`
 	// ProvisionTimeout is in seconds; negative is for ever, and nil leaves the default.
 	ProvisionTimeout *int `json:"provision_timeout,omitempty"`
+
+	// These are for Kubernetes alone.
+	Queue          string `json:"queue,omitempty"` // Kueue's
+	RemoteIdentity string `json:"remote_identity,omitempty"`
+	// LimitRatio is a pod's limits over its requests; 0 is no limits, and nil leaves the default.
+	LimitRatio *float64 `json:"limit_ratio,omitempty"`
 }
 
 // Hook is a script to run when something happens to the cluster.

@@ -31,6 +31,7 @@ type Resources struct {
 	UseSpot       bool              `json:"use_spot,omitempty"`
 	Labels        map[string]string `json:"labels,omitempty"`
 	DiskGB        float64           `json:"disk_gb,omitempty"`
+	EphemeralGB   float64           `json:"ephemeral_gb,omitempty"`
 	DiskTier      string            `json:"disk_tier,omitempty"`
 	NetworkTier   string            `json:"network_tier,omitempty"`
 	// Other holds, by key, the settings that have no field above, such as accelerator_args.

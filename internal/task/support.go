@@ -9,7 +9,7 @@ import (
 // To support a field, delete its row here and in docs/task-files.md.
 
 // runnable are the providers that tasks run on.
-var runnable = []string{Local, Slurm}
+var runnable = []string{Local, Slurm, Kubernetes}
 
 const (
 	refuse = true  // running without the field would not be the task that was asked for
@@ -71,7 +71,7 @@ func (t *Task) gaps() []gap {
 
 		{"inputs", len(t.Inputs) > 0, warn, "has no effect: it only prices transfers between public clouds"},
 		{"outputs", len(t.Outputs) > 0, warn, "has no effect: it only prices transfers between public clouds"},
-		{"config.kubernetes", c.Kubernetes.given(), warn, "has no effect: tasks do not run on Kubernetes"},
+		{"config.kubernetes", c.Kubernetes.given() && !t.mayUseKubernetes(), warn, onlyKubernetes},
 		{"config.ssh", c.SSH.given(), warn, "has no effect: tasks do not run on SSH pools"},
 		{"config.docker", len(c.DockerRunOptions) > 0, warn, "has no effect: tasks do not run in Docker"},
 		{"config.nvidia_gpus", c.DisableECC, warn, "has no effect: the GPUs' settings are left as they are"},
@@ -94,7 +94,7 @@ func (r Resources) gaps() []gap {
 	other := func(key string) bool { return r.Other[key] != nil }
 	return []gap{
 		{"resources.infra", cloud, refuse, provider + " is a public cloud, where Aloft does not run tasks; choose another place with --infra"},
-		{"resources.infra", !cloud && provider != "" && !slices.Contains(runnable, provider), refuse, provider + " is not supported; pass --infra slurm or --infra local"},
+		{"resources.infra", !cloud && provider != "" && !slices.Contains(runnable, provider), refuse, provider + " is not supported; pass --infra slurm, --infra k8s or --infra local"},
 		{"resources.instance_type", r.InstanceType != "", refuse,
 			r.InstanceType + " is a public cloud's instance type; ask for cpus, memory and accelerators, or pass --instance-type none"},
 		{"resources.use_spot", r.UseSpot, refuse, "spot instances are not supported; remove it, or pass --no-use-spot"},
@@ -104,14 +104,20 @@ func (r Resources) gaps() []gap {
 
 		{"resources.disk_size", r.DiskGB != 0 && r.DiskGB != DefaultDiskGB, warn, "has no effect: nodes keep the disks that they have"},
 		{"resources.disk_tier", r.DiskTier != "", warn, "has no effect: nodes keep the disks that they have"},
-		{"resources.ephemeral_storage", other("ephemeral_storage"), warn, "has no effect: nodes keep the disks that they have"},
+		{"resources.ephemeral_storage", r.EphemeralGB > 0 && provider != Kubernetes, warn, onlyKubernetes},
 		{"resources.network_tier", r.NetworkTier != "", warn, "has no effect: nodes keep the network that they have"},
-		{"resources.labels", len(r.Labels) > 0, warn, "has no effect: nodes are not labelled"},
+		{"resources.labels", len(r.Labels) > 0 && provider != Kubernetes, warn, onlyKubernetes},
 		{"resources.priority_class", other("priority_class"), warn, "has no effect: there are no classes; give priority a number"},
 		{"resources.max_hourly_cost", other("max_hourly_cost"), warn, "has no effect: nodes have no price"},
 	}
 }
 
 func (p PodConfig) given() bool {
-	return p.Pod != nil || p.CustomMetadata != nil || p.ProvisionTimeout != nil
+	return p.Pod != nil || p.CustomMetadata != nil || p.ProvisionTimeout != nil || p.Queue != "" || p.RemoteIdentity != "" || p.LimitRatio != nil
+}
+
+const onlyKubernetes = "has no effect except on Kubernetes"
+
+func (t *Task) mayUseKubernetes() bool {
+	return slices.ContainsFunc(t.Candidates, func(r Resources) bool { return r.Infra.Provider == "" || r.Infra.Provider == Kubernetes })
 }

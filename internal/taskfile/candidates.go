@@ -16,10 +16,10 @@ const clientConfigKey = "_cluster_config_overrides"
 
 var (
 	// otherResourceKeys go to [task.Resources.Other].
-	otherResourceKeys = []string{"volumes", "accelerator_args", "ephemeral_storage", "local_disk", "max_hourly_cost", "priority_class"}
+	otherResourceKeys = []string{"volumes", "accelerator_args", "local_disk", "max_hourly_cost", "priority_class"}
 	candidateKeys     = slices.Concat([]string{
 		"infra", "cloud", "region", "zone", "cpus", "memory", "accelerators", "gpus", "instance_type", "autostop", "job_recovery",
-		"hooks", "priority", "ports", "image_id", "use_spot", "labels", "disk_size", "disk_tier", "network_tier", clientConfigKey,
+		"hooks", "priority", "ports", "image_id", "use_spot", "labels", "disk_size", "ephemeral_storage", "disk_tier", "network_tier", clientConfigKey,
 		// SkyPilot's client derives these from other fields, which have their own notices.
 		"_docker_login_config", "_is_image_managed", "_requires_fuse", "_no_missing_accel_warnings",
 	}, otherResourceKeys)

@@ -11,11 +11,12 @@ import (
 )
 
 var (
-	podKeys      = []string{"pod_config", "custom_metadata", "provision_timeout"}
-	kubeOnlyKeys = []string{"kueue", "dws", "quota", "remote_identity", "enable_docker", "set_pod_resource_limits"}
-	configKeys   = []string{"slurm", "kubernetes", "ssh", "docker", "nvidia_gpus", "active_workspace", "hooks"}
-	hookEvents   = []string{"stop", "preemption", "down"}
-	sbatchName   = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9-]*$`)
+	podKeys        = []string{"pod_config", "custom_metadata", "provision_timeout"}
+	kubeOnlyKeys   = []string{"kueue", "quota", "remote_identity", "set_pod_resource_limits"}
+	kubeUnusedKeys = []string{"dws", "enable_docker"}
+	configKeys     = []string{"slurm", "kubernetes", "ssh", "docker", "nvidia_gpus", "active_workspace", "hooks"}
+	hookEvents     = []string{"stop", "preemption", "down"}
+	sbatchName     = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9-]*$`)
 )
 
 const defaultHookSeconds = 3600
@@ -49,8 +50,8 @@ func (p *parser) config(t *task.Task, n *node) {
 	c.Slurm = task.SlurmConfig{SbatchOptions: p.sbatchOptions(slurm.get("sbatch_options")), CPUPartition: p.word(slurm.get("cpu_partition"))}
 
 	c.SSH = p.podConfig(n.get("ssh"), podKeys)
-	c.Kubernetes = p.podConfig(n.get("kubernetes"), slices.Concat(podKeys, kubeOnlyKeys))
-	for _, key := range kubeOnlyKeys {
+	c.Kubernetes = p.kubernetes(n.get("kubernetes"))
+	for _, key := range kubeUnusedKeys {
 		keep("kubernetes.", n.get("kubernetes").get(key))
 	}
 
@@ -86,6 +87,28 @@ func (p *parser) sbatchOptions(n *node) []task.SbatchOption {
 		options = append(options, option)
 	}
 	return options
+}
+
+func (p *parser) kubernetes(n *node) task.PodConfig {
+	c := p.podConfig(n, slices.Concat(podKeys, kubeOnlyKeys, kubeUnusedKeys))
+	p.section(n.get("kueue"), "local_queue_name")
+	p.section(n.get("quota"), "queue")
+	c.Queue = cmp.Or(p.word(n.get("quota").get("queue")), p.word(n.get("kueue").get("local_queue_name")))
+	c.RemoteIdentity = p.word(n.get("remote_identity"))
+	switch limits := n.get("set_pod_resource_limits"); {
+	case limits.absent():
+	case limits.is(boolKind) && p.boolean(limits):
+		c.LimitRatio = new(1.0)
+	case limits.is(boolKind):
+		c.LimitRatio = new(0.0)
+	default:
+		ratio, ok := decimal(limits.text)
+		if !ok || ratio < 1 || ratio > 1000 {
+			p.errorf(limits, "expected true, false or a number from 1 to 1000")
+		}
+		c.LimitRatio = &ratio
+	}
+	return c
 }
 
 func (p *parser) podConfig(n *node, keys []string) task.PodConfig {

@@ -26,6 +26,7 @@ func (p *parser) resources(f fields, accelerator *task.Accelerator) task.Resourc
 		UseSpot:     p.boolean(f["use_spot"]),
 		Labels:      p.wordMap(f["labels"]),
 		DiskGB:      p.size(f["disk_size"]),
+		EphemeralGB: p.size(f["ephemeral_storage"]),
 		DiskTier:    p.choice(f["disk_tier"], "low", "medium", "high", "ultra", "best"),
 		NetworkTier: p.choice(f["network_tier"], "standard", "best"),
 	}
@@ -38,7 +39,6 @@ func (p *parser) resources(f fields, accelerator *task.Accelerator) task.Resourc
 	}
 
 	p.list(f["volumes"])
-	p.size(f["ephemeral_storage"])
 	p.section(f["accelerator_args"], "runtime_version", "tpu_name", "tpu_vm", "gcp_queued_resource")
 	for _, key := range otherResourceKeys {
 		if !f[key].empty() {

@@ -69,9 +69,8 @@ func TestEveryField(t *testing.T) {
 		Slurm: task.SlurmConfig{CPUPartition: "cpu", SbatchOptions: []task.SbatchOption{
 			{Name: "time", Value: "12:00:00"}, {Name: "mail-type", Value: "END"}, {Name: "exclusive", Bare: true}, {Name: "qos", Off: true},
 		}},
-		Kubernetes: task.PodConfig{Pod: []byte(`{"spec":{"hostIPC":true,"mode":420}}`), ProvisionTimeout: new(-1)},
+		Kubernetes: task.PodConfig{Pod: []byte(`{"spec":{"hostIPC":true,"mode":420}}`), ProvisionTimeout: new(-1), Queue: "q"},
 		Hooks:      []task.Hook{{Run: "save", Events: []string{"stop", "preemption", "down"}, TimeoutSeconds: 3600}},
-		Other:      map[string]json.RawMessage{"kubernetes.kueue": []byte(`{"local_queue_name":"q"}`)},
 	}, got.Config)
 
 	var stored task.File
