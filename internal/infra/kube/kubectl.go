@@ -1,0 +1,109 @@
+package kube
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/progress"
+)
+
+const (
+	kubectlTimeout = 2 * time.Minute
+	maxComplaint   = 600
+)
+
+func findKubectl() (string, error) {
+	path, err := exec.LookPath("kubectl")
+	if err != nil {
+		return "", domain.Errorf(domain.ErrNotSupported, "kubectl is not on the server's PATH; install it, then run `aloft api stop` so that the next command starts a server that finds it")
+	}
+	return path, nil
+}
+
+// command is a kubectl command for this context and namespace.
+func (k *access) command(args ...string) []string {
+	return slices.Concat([]string{"kubectl", "--context", k.name, "--namespace", k.namespace}, args)
+}
+
+// kubectl runs a command, shows it in the request's log, and returns its output.
+func (k *access) kubectl(ctx context.Context, stdin []byte, args ...string) ([]byte, error) {
+	path, err := findKubectl()
+	if err != nil {
+		return nil, err
+	}
+	argv := k.command(args...)
+	progress.Command(ctx, argv...)
+	limited, cancel := context.WithTimeout(ctx, kubectlTimeout)
+	defer cancel()
+	var complaint bytes.Buffer
+	cmd := exec.CommandContext(limited, path, append([]string{"--request-timeout", callTimeout.String()}, argv[1:]...)...)
+	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = bytes.NewReader(stdin), &complaint, time.Second
+	out, err := cmd.Output()
+	if err == nil || ctx.Err() != nil {
+		return out, cmp.Or(ctx.Err(), err)
+	}
+	return out, k.explain(errors.New(cmp.Or(gist(complaint.String()), "kubectl: "+err.Error())))
+}
+
+// gist returns kubectl's first complaint: it makes the same for every pod.
+func gist(stderr string) string {
+	var kept []string
+	for line := range strings.Lines(stderr) {
+		line = strings.TrimSpace(line)
+		logged := len(line) > 5 && strings.Contains("EWI", line[:1]) && strings.Trim(line[1:5], "0123456789") == ""
+		if len(kept) > 0 && strings.HasPrefix(line, "Error from server") {
+			break
+		} else if line != "" && !logged && !strings.HasPrefix(line, "Warning:") {
+			kept = append(kept, line)
+		}
+	}
+	text := strings.NewReplacer(`error when creating "STDIN": `, "", `error validating "STDIN": `, "").Replace(strings.Join(kept, " "))
+	if len(text) > maxComplaint {
+		text = strings.ToValidUTF8(text[:maxComplaint], "") + "…"
+	}
+	return strings.TrimPrefix(text, "error: ")
+}
+
+// explain gives a failure of client-go or kubectl its cause and the next step. What may pass, such
+// as an API server that does not answer, stays a plain error. It goes by the text, which is all that kubectl gives.
+func (k *access) explain(err error) error {
+	if err == nil || domain.KindOf(err) != "" || errors.Is(err, context.Canceled) {
+		return err
+	}
+	text := err.Error()
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		text = failed.Err.Error()
+	}
+	has := func(marks ...string) bool {
+		return slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(text, mark) })
+	}
+	switch {
+	case has("exceeded quota"):
+		return domain.Errorf(domain.ErrUnavailable, "quota exceeded in namespace %s: %s; free some of it, or ask for less", k.namespace, text)
+	case has("Unauthorized", "must be logged in", "provide credentials", "getting credentials", "tls: expired certificate", "tls: bad certificate"):
+		return domain.Errorf(domain.ErrForbidden, "the credential of the Kubernetes context %s has expired or is not accepted (%s); "+
+			"renew it, so that `kubectl --context %[1]s get pods` works", k.name, text)
+	case has("violates PodSecurity", "failed quota", "denied the request", "denied request"):
+		return domain.Errorf(domain.ErrInvalid, "namespace %s does not admit the pod: %s; meet its rules through pod_config", k.namespace, text)
+	case has("namespaces \"" + k.namespace + "\" not found"):
+		return domain.Errorf(domain.ErrInvalid, "the Kubernetes context %s has no namespace %s; create it, or set kubernetes.namespace", k.name, k.namespace)
+	case has("serviceaccount \"default\" not found"): // a new namespace gets it in a moment
+		return errors.New(text)
+	case has("is forbidden", "(Forbidden)"):
+		return domain.Errorf(domain.ErrForbidden, "forbidden in the Kubernetes context %s: %s; ask the cluster's administrator", k.name, text)
+	case has("is invalid", "(Invalid)", "(BadRequest)", "strict decoding error"):
+		return domain.Errorf(domain.ErrInvalid, "Kubernetes refused it: %s; mend pod_config or custom_metadata (`aloft launch --dryrun -v` prints the pod)", text)
+	case has("dial tcp", "no answer", "Timeout exceeded", "deadline exceeded", "Unable to connect", "was refused", "x509:", "TLS handshake"):
+		return fmt.Errorf("cannot reach the Kubernetes context %s at %s: %s", k.name, k.config.Host, text)
+	}
+	return fmt.Errorf("in the Kubernetes context %s: %w", k.name, err)
+}
