@@ -11,6 +11,7 @@ import (
 	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
+	"github.com/aloft-run/aloft/internal/infra/kube"
 	"github.com/aloft-run/aloft/internal/infra/local"
 	"github.com/aloft-run/aloft/internal/infra/slurm"
 	"github.com/aloft-run/aloft/internal/store"
@@ -30,8 +31,12 @@ func newFleet(ctx context.Context, home config.Home, settings config.Settings, d
 			}
 		},
 	})
-	fleet = infra.NewFleet(db.ClusterSeed, clusters, local.New(home.Path("clusters"), besideUs(agentName), settings.Local))
-	return fleet, func() { _ = clusters.Close() } // the process is ending
+	pods := kube.New(kube.Options{Home: home, UserHome: userHome, Installation: db.Installation(), Agent: linuxAgent, Seed: db.ClusterSeed, Log: log})
+	fleet = infra.NewFleet(db.ClusterSeed, clusters, pods, local.New(home.Path("clusters"), besideUs(agentName), settings.Local))
+	return fleet, func() {
+		pods.Close()
+		_ = clusters.Close() // the process is ending
+	}
 }
 
 // linuxAgent returns the path of the agent for another machine.
