@@ -153,6 +153,7 @@ func (w *World) close() {
 	}
 	_, err := os.Stat(filepath.Join(w.AloftHome, "aloft.db"))
 	if err == nil && (w.ServerRunning() || len(w.Processes()) > 0) {
+		w.Run("jobs", "cancel", "--all", "--yes")
 		w.Run("down", "--all", "--yes")
 	}
 }
