@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// farewellTimeout bounds the head agent's chance to end its jobs in good order.
+	// farewellTimeout bounds the head agent's chance to end its jobs in good order. Hooks have their own time.
 	farewellTimeout = 20 * time.Second
 	// purgeTimeout is how long a purge tries to clean up before it forgets the cluster.
 	purgeTimeout = 30 * time.Second
@@ -155,11 +155,11 @@ func (a *Activities) farewell(ctx context.Context, held domain.Allocation, e end
 	if err := a.Fleet.Login(ctx, infra.LoginOf(held)); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, farewellTimeout)
+	dial, cancel := context.WithTimeout(ctx, farewellTimeout)
 	defer cancel()
-	head, err := a.Fleet.Agent(ctx, held, 0)
+	head, err := a.Fleet.Agent(dial, held, 0)
 	if err == nil {
-		err = head.Shutdown(ctx, e.how, e.reason)
+		err = head.Farewell(ctx, e.how, e.reason, farewellTimeout)
 	}
 	if err != nil {
 		a.Log.Info("the head agent did not shut down by itself", zap.String("cluster", held.ClusterName), zap.Error(err))

@@ -78,9 +78,26 @@ func agentCommand(t *testing.T, config agentapi.Config) *exec.Cmd {
 // newCluster starts agents with 2 CPUs and 2 GPUs each. Options may change how they are started.
 func newCluster(t *testing.T, size int, options ...func(*exec.Cmd)) *cluster {
 	t.Parallel()
+	return site{t: t, shared: t.TempDir()}.cluster(size, options...)
+}
+
+// site is what clusters have in common.
+type site struct {
+	t               *testing.T
+	shared, lasting string
+	oneMachine      bool
+}
+
+func newSite(t *testing.T) site {
+	t.Parallel()
+	return site{t: t, shared: t.TempDir(), lasting: t.TempDir()}
+}
+
+func (s site) cluster(size int, options ...func(*exec.Cmd)) *cluster {
+	t := s.t
 	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
 	t.Cleanup(cancel)
-	c := &cluster{t: t, ctx: ctx, login: t.TempDir(), shared: t.TempDir(), cables: make([]*cable, size)}
+	c := &cluster{t: t, ctx: ctx, login: t.TempDir(), shared: s.shared, cables: make([]*cable, size)}
 	seed := make([]byte, agentapi.SeedSize)
 	_, _ = rand.Read(seed)
 	members := make([]agentapi.Node, size)
@@ -89,6 +106,7 @@ func newCluster(t *testing.T, size int, options ...func(*exec.Cmd)) *cluster {
 		n := c.start(agentapi.Config{
 			Seed: seed, Rank: rank, Listen: "127.0.0.1:0", ClusterName: "demo", Cloud: "Local", Region: "here",
 			StateDir: filepath.Join(dir, "state"), Home: filepath.Join(dir, "it's home"), LoginHome: c.login,
+			Lasting: s.lasting, OneMachine: s.oneMachine,
 		}, options)
 		c.nodes, c.cables[rank] = append(c.nodes, n), newCable(t, n.addr)
 		members[rank] = agentapi.Node{
@@ -147,6 +165,11 @@ func (c *cluster) awaitExit(n *node) {
 // submit queues j, on every node unless it says otherwise.
 func (c *cluster) submit(j agentapi.Job) int {
 	c.t.Helper()
+	return c.submitWith(agentapi.Submission{}, j)
+}
+
+func (c *cluster) submitWith(s agentapi.Submission, j agentapi.Job) int {
+	c.t.Helper()
 	c.lastID++
 	j.ID = c.lastID
 	if j.NumNodes == 0 {
@@ -156,7 +179,8 @@ func (c *cluster) submit(j agentapi.Job) int {
 		j.Envs = map[string]string{}
 	}
 	j.Envs["SHARED"] = c.shared
-	require.NoError(c.t, c.head.Submit(c.ctx, agentapi.Submission{Job: &j}))
+	s.Job = &j
+	require.NoError(c.t, c.head.Submit(c.ctx, s))
 	return j.ID
 }
 

@@ -90,7 +90,7 @@ func Serve(ctx context.Context, config agentapi.Config, steps func(agentapi.Sign
 		return errors.Join(err, a.journal.Close())
 	}
 
-	a.live(ctx, terminations)
+	a.live(ctx, terminations, witness)
 
 	var ends sync.WaitGroup
 	ends.Go(a.ranks.Close)
@@ -175,16 +175,16 @@ func (a *agent) listen(keys agentapi.Keys) (*sshd.Server, error) {
 }
 
 // live passes SIGTERM on and journals it, until the agent is to end.
-func (a *agent) live(ctx context.Context, terminations <-chan os.Signal) {
+func (a *agent) live(ctx context.Context, terminations <-chan os.Signal, w *witness) {
 	defer context.AfterFunc(ctx, func() { a.shutdown("", "the agent was told to stop") })()
-	record := func() { a.journal.Record(agentapi.Event{Kind: agentapi.EventSignal, Reason: "SIGTERM"}) }
+	record := sync.OnceFunc(func() { a.journal.Record(agentapi.Event{Kind: agentapi.EventSignal, Reason: "SIGTERM"}) })
 	for {
 		select {
 		case <-terminations:
 			a.ranks.Terminate()
 			record()
 		case <-a.ending:
-			if len(terminations) > 0 {
+			if w.signalled() {
 				record()
 			}
 			return

@@ -22,6 +22,7 @@ func (a *agent) routes() http.Handler {
 		wire.PathSubmit: a.headOnly(action(func(_ context.Context, s agentapi.Submission) error { return a.head.Submit(s) })),
 		wire.PathCancel: a.headOnly(action(a.head.Cancel)),
 		wire.PathExpire: a.headOnly(action(a.head.Expire)),
+		wire.PathChores: a.headOnly(wire.Handle(a.head.Chores)),
 
 		wire.PathShutdown:  a.shutdownAndWait,
 		wire.PathPoll:      wire.Handle(a.poll),

@@ -132,6 +132,28 @@ func (c *Client) Shutdown(ctx context.Context, how domain.Release, reason string
 	}
 }
 
+// Farewell is [Client.Shutdown] for a head. It gives up once that has spent
+// patience on other things than hooks and callbacks, which have timeouts of their own.
+func (c *Client) Farewell(ctx context.Context, how domain.Release, reason string, patience time.Duration) error {
+	const answerWait = 5 * time.Second
+	for over := 0; ; {
+		try, cancel := context.WithTimeout(ctx, patience)
+		err := c.Shutdown(try, how, reason)
+		late := try.Err() != nil
+		cancel()
+		if err == nil || !late {
+			return err
+		}
+		ask, cancel := context.WithTimeout(ctx, answerWait)
+		chores, unanswered := call[Chores](ask, c, wire.PathChores, struct{}{}, nil)
+		cancel()
+		if unanswered != nil || chores == (Chores{Over: over}) {
+			return err
+		}
+		over = chores.Over
+	}
+}
+
 // Expire tells the head that its allocation is about to reach its time limit.
 // Managed jobs get their signal at once, and are ended after grace.
 func (c *Client) Expire(ctx context.Context, grace time.Duration) error {

@@ -59,6 +59,7 @@ const SignalTerm Signal = "TERM"
 var signals = map[Signal]syscall.Signal{
 	SignalTerm: syscall.SIGTERM, "INT": syscall.SIGINT, "HUP": syscall.SIGHUP, "QUIT": syscall.SIGQUIT, "USR1": syscall.SIGUSR1,
 	"USR2": syscall.SIGUSR2, "ALRM": syscall.SIGALRM, "URG": syscall.SIGURG, "XCPU": syscall.SIGXCPU,
+	"ABRT": syscall.SIGABRT, "CONT": syscall.SIGCONT, "WINCH": syscall.SIGWINCH,
 }
 
 // Number is the signal's number on this system, or 0 if it cannot serve as a warning.
@@ -68,6 +69,12 @@ func (s Signal) Number() syscall.Signal { return signals[s] }
 type Group struct {
 	Name  string   `json:"name"`
 	Tasks []string `json:"tasks"` // their names, by index
+}
+
+// Chores counts the hooks and callbacks that a head has started, and waits for before it exits.
+type Chores struct {
+	Running int `json:"running"`
+	Over    int `json:"over"`
 }
 
 // Hook is a script that runs on every node before the cluster loses it.

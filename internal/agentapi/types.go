@@ -44,6 +44,8 @@ type Config struct {
 	Zone        string `json:"zone,omitempty"`
 	// Lasting is a folder that outlives the cluster and that the site's other clusters see. Empty means none.
 	Lasting string `json:"lasting,omitempty"`
+	// OneMachine says that the site is this machine alone, with no scheduler.
+	OneMachine bool `json:"one_machine,omitempty"`
 }
 
 // Node is one member of a cluster.

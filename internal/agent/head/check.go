@@ -66,7 +66,7 @@ func checkManaged(m *agentapi.Managed) error {
 	case !isFileName(m.Key) || m.Attempt < 1 || m.TaskIndex < 0:
 		return domain.Errorf(domain.ErrInvalid, "a managed job needs a key that can name a folder, an attempt of 1 or more, and a task index of 0 or more")
 	case m.Warning().Number() == 0:
-		return domain.Errorf(domain.ErrInvalid, "%.40q cannot warn a job; use TERM, INT, HUP, QUIT, USR1, USR2, ALRM, URG or XCPU", m.Signal)
+		return domain.Errorf(domain.ErrInvalid, "%.40q cannot warn a job; use TERM, INT, HUP, QUIT, USR1, USR2, ALRM, ABRT, URG, CONT, WINCH or XCPU", m.Signal)
 	case m.Grace < 0 || m.MaxDuration < 0 || m.Hold < 0:
 		return domain.Errorf(domain.ErrInvalid, "a managed job's grace, max_duration and hold must not be negative")
 	case strings.ContainsRune(m.Callback, 0):

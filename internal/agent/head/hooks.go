@@ -111,6 +111,21 @@ func (h *Head) chore(name string, node int, spec agentapi.RankSpec, timeout time
 	writer("aloft: ")(fmt.Appendf(nil, "the %s on %s %s\n", name, nodeName(node), outcome))
 }
 
+// Chores says how far the hooks and callbacks are.
+func (h *Head) Chores(context.Context, struct{}) (count agentapi.Chores, _ error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, done := range h.chores {
+		select {
+		case <-done:
+			count.Over++
+		default:
+			count.Running++
+		}
+	}
+	return count, nil
+}
+
 // awaitChores returns when no hook or callback is running, or ctx ends.
 func (h *Head) awaitChores(ctx context.Context) {
 	for i := 0; ; i++ {

@@ -41,10 +41,14 @@ func (e *execution) attempt(slots []sched.Slot) (result agentapi.Event, hold tim
 	}
 
 	next, _ := m.Policy.Judge(domain.JobChange{Status: result.Status, ExitCode: result.ExitCode, ExitCodes: result.ExitCodes, Cause: result.Cause})
-	if result.Status == domain.JobCancelled {
+	if next == domain.TaskRecovering && e.job.cancelled.Err() != nil {
 		next = domain.TaskCancelled
 	}
-	if told := e.callback(string(next), slots, greeted); told != nil {
+	status := next
+	if next.ExitCode() == domain.ExitFailed { // SkyPilot tells a callback of no kinds of failure
+		status = domain.TaskFailed
+	}
+	if told := e.callback(string(status), slots, greeted); told != nil {
 		select {
 		case <-told:
 		case <-e.doomed:

@@ -16,9 +16,6 @@ import (
 // heartbeat and then looks for numbers. So of two attempts, at least one sees the other.
 
 const (
-	beatEvery = time.Second
-	// stillFor is how long a heartbeat must stand still for its node to count as dead.
-	stillFor    = 4 * time.Second
 	glanceEvery = 50 * time.Millisecond
 	// claimTries allows for a first attempt that is removing the folders that we make.
 	claimTries = 5
@@ -35,8 +32,8 @@ func (a Attempt) marker() string {
 	return filepath.Join(a.fence(), markerPrefix+strconv.Itoa(a.number))
 }
 
-func (a Attempt) beat(rank int) string {
-	return filepath.Join(a.fence(), fmt.Sprintf("%s%d-%d", beatPrefix, a.number, rank))
+func (a Attempt) heartbeat(rank int) heartbeat {
+	return heartbeat{path: filepath.Join(a.fence(), fmt.Sprintf("%s%d-%d", beatPrefix, a.number, rank)), locks: a.oneMachine}
 }
 
 // look returns the highest attempt on record, and the heartbeat files of the attempts before a.
@@ -80,11 +77,14 @@ func (a Attempt) record() (err error) {
 }
 
 func (a Attempt) outwait(ctx context.Context, waiting func()) error {
-	type reading struct {
-		text  string
-		since time.Time // by our clock; another node's may be anything
+	lives := isLocked
+	if !a.oneMachine {
+		marker, err := os.Stat(a.marker())
+		if err != nil {
+			return err
+		}
+		lives = listener{marker.ModTime(), map[string]reading{}}.beats
 	}
-	readings := map[string]reading{}
 	for first := true; ; first = false {
 		latest, beats, err := a.look()
 		if err != nil {
@@ -95,11 +95,7 @@ func (a Attempt) outwait(ctx context.Context, waiting func()) error {
 		}
 		alive := false
 		for _, path := range beats {
-			text, _ := os.ReadFile(path) // one that cannot be read stands still
-			if last, known := readings[path]; !known || last.text != string(text) {
-				readings[path] = reading{string(text), time.Now()}
-			}
-			alive = alive || time.Since(readings[path].since) < stillFor
+			alive = lives(path) || alive
 		}
 		if !alive {
 			for _, path := range beats {

@@ -4,7 +4,7 @@
 //
 //	KEY/N/                      the checkpoints of task N; only the task writes here
 //	KEY/N.attempts/attempt-A    attempt A has begun
-//	KEY/N.attempts/beat-A-R     changes every second while node R has processes of attempt A
+//	KEY/N.attempts/beat-A-R     changes every second, or is locked, while node R has processes of attempt A
 //	KEY/group/NAME              the addresses of the task with that name
 //
 // The folder may be on NFS. So names are found by listing and contents by opening,
@@ -31,6 +31,8 @@ type Attempt struct {
 	job    string
 	task   string
 	number int
+	// oneMachine says that every attempt runs on this machine.
+	oneMachine bool
 }
 
 // Open locates an attempt's folder on a node: in the cluster's home if the site has no lasting storage.
@@ -39,7 +41,7 @@ func Open(config agentapi.Config, id agentapi.AttemptID) Attempt {
 	if root == "" {
 		root = filepath.Join(config.Home, ".aloft", "checkpoints")
 	}
-	return Attempt{job: filepath.Join(root, id.Key), task: strconv.Itoa(id.TaskIndex), number: id.Attempt}
+	return Attempt{job: filepath.Join(root, id.Key), task: strconv.Itoa(id.TaskIndex), number: id.Attempt, oneMachine: config.OneMachine}
 }
 
 // Checkpoints is the task's own folder.
@@ -60,7 +62,8 @@ func (a Attempt) Tidy(ctx context.Context) {
 
 func (a Attempt) tidy() error {
 	// With a heartbeat in place, an attempt that begins now makes its folder only after we are done.
-	if err := os.WriteFile(a.beat(0), nil, 0o600); err != nil {
+	beat := a.heartbeat(0)
+	if err := beat.pulse(); err != nil {
 		return err
 	}
 	if latest, _, err := a.look(); err == nil && latest <= a.number {
@@ -68,7 +71,8 @@ func (a Attempt) tidy() error {
 			_ = os.Remove(a.marker())
 		}
 	}
-	if err := errors.Join(os.Remove(a.beat(0)), syscall.Rmdir(a.fence())); err != nil {
+	beat.rest()
+	if err := syscall.Rmdir(a.fence()); err != nil {
 		return err
 	}
 	// A task of the group that may still need the addresses has a fence here.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"strconv"
 	"sync/atomic"
 	"time"
 )
@@ -13,28 +12,33 @@ const (
 	// enterWait and closeWait bound the waits for storage that does not answer.
 	enterWait = 10 * time.Second
 	closeWait = 2 * time.Second
+	// idleLook is the time between looks on one machine, where a later attempt waits for our lock however long it takes.
+	idleLook = time.Minute
 )
 
 // Watch is one node's side of the fence. Only its own goroutine touches the disk.
 type Watch struct {
 	attempt    Attempt
-	beat       string
+	beat       heartbeat
 	superseded func()
 
 	inside   atomic.Int32 // scripts that have entered and not left
-	entering chan chan error
+	entering chan chan entry
 	left     chan struct{}
 	closing  chan struct{}
 	closed   chan struct{}
-
-	beats int // written since the file was last removed
 }
 
-// Watch looks at the fence every second until it is closed, and calls superseded whenever it sees a later attempt.
+type entry struct {
+	lock *os.File
+	err  error
+}
+
+// Watch looks at the fence again and again until it is closed, and calls superseded whenever it sees a later attempt.
 func (a Attempt) Watch(rank int, superseded func()) *Watch {
 	w := &Watch{
-		attempt: a, beat: a.beat(rank), superseded: superseded,
-		entering: make(chan chan error), left: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
+		attempt: a, beat: a.heartbeat(rank), superseded: superseded,
+		entering: make(chan chan entry), left: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
 	}
 	go w.run()
 	return w
@@ -42,19 +46,21 @@ func (a Attempt) Watch(rank int, superseded func()) *Watch {
 
 // Enter starts the heartbeat and makes the checkpoint folder, for a script that is about to start. With
 // [ErrSuperseded] that must not start. Whatever the outcome, [Watch.Leave] must follow.
-func (w *Watch) Enter(ctx context.Context) error {
+// If lock is not nil, the attempt counts as alive for as long as any process has it open.
+func (w *Watch) Enter(ctx context.Context) (lock *os.File, err error) {
 	w.inside.Add(1)
 	ctx, cancel := context.WithTimeout(ctx, enterWait)
 	defer cancel()
-	return detach(ctx, func() error {
-		answer := make(chan error, 1)
+	answer := make(chan entry, 1)
+	for entering := w.entering; ; entering = nil {
 		select {
-		case w.entering <- answer:
-			return <-answer
+		case entering <- answer:
+		case e := <-answer:
+			return e.lock, e.err
 		case <-ctx.Done():
-			return ctx.Err()
+			return nil, ctx.Err()
 		}
-	})
+	}
 }
 
 // Leave says that a script's processes are all dead. After the last, the heartbeat is removed.
@@ -77,9 +83,12 @@ func (w *Watch) Close() {
 
 func (w *Watch) run() {
 	defer close(w.closed)
-	defer w.rest()
+	defer w.beat.rest()
 	ticker := time.NewTicker(beatEvery)
 	defer ticker.Stop()
+	if w.attempt.oneMachine {
+		ticker.Reset(idleLook)
+	}
 	for {
 		select {
 		case answer := <-w.entering:
@@ -87,7 +96,7 @@ func (w *Watch) run() {
 			if !errors.Is(err, ErrSuperseded) {
 				err = errors.Join(err, os.MkdirAll(w.attempt.Checkpoints(), 0o700))
 			}
-			answer <- err
+			answer <- entry{w.beat.lock, err}
 		case <-w.left:
 			_ = w.round() // storage that fails is no evidence, and the next round tries again
 		case <-ticker.C:
@@ -100,9 +109,9 @@ func (w *Watch) run() {
 
 func (w *Watch) round() (err error) {
 	if w.inside.Load() > 0 {
-		err = w.pulse()
+		err = w.beat.pulse()
 	} else {
-		w.rest()
+		w.beat.rest()
 	}
 	latest, _, lookErr := w.attempt.look()
 	if latest > w.attempt.number {
@@ -110,22 +119,4 @@ func (w *Watch) round() (err error) {
 		return ErrSuperseded
 	}
 	return errors.Join(err, lookErr)
-}
-
-// pulse writes in place, which costs a local disk nothing, and closes the file, which sends it to an NFS server.
-func (w *Watch) pulse() error {
-	w.beats++
-	f, err := os.OpenFile(w.beat, os.O_WRONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = f.WriteString(strconv.Itoa(w.beats) + "\n")
-	return errors.Join(err, f.Close())
-}
-
-func (w *Watch) rest() {
-	if w.beats > 0 {
-		_ = os.Remove(w.beat) // if it stays, it stands still
-		w.beats = 0
-	}
 }

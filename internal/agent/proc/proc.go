@@ -93,8 +93,9 @@ type Process struct {
 
 // Start starts c with its standard input at /dev/null, and copies its standard
 // output and error, which are one pipe, to output until it has ended. Writes to
-// output may block, but must not fail.
-func (l *Launcher) Start(c Command, output io.Writer) (*Process, error) {
+// output may block, but must not fail. If keep is not nil, the shim has it open
+// until the tree is gone, even if the agent goes first.
+func (l *Launcher) Start(c Command, output io.Writer, keep *os.File) (*Process, error) {
 	null, err := os.Open(os.DevNull)
 	if err != nil {
 		return nil, err
@@ -105,7 +106,7 @@ func (l *Launcher) Start(c Command, output io.Writer) (*Process, error) {
 		return nil, err
 	}
 	defer w.Close()
-	p, err := l.launch(order{Command: c}, [3]*os.File{null, w, w})
+	p, err := l.launch(order{Command: c}, [3]*os.File{null, w, w}, keep)
 	if err != nil {
 		r.Close()
 		return nil, err
@@ -124,17 +125,17 @@ func (l *Launcher) Start(c Command, output io.Writer) (*Process, error) {
 // close, in a session of its own. With terminal set, they are its controlling
 // terminal. Whatever it leaves behind lives until [Process.Stop].
 func (l *Launcher) Attach(c Command, streams [3]*os.File, terminal bool) (*Process, error) {
-	return l.launch(order{Command: c, Attached: true, Terminal: terminal}, streams)
+	return l.launch(order{Command: c, Attached: true, Terminal: terminal}, streams, nil)
 }
 
-func (l *Launcher) launch(o order, streams [3]*os.File) (*Process, error) {
+func (l *Launcher) launch(o order, streams [3]*os.File, keep *os.File) (*Process, error) {
 	control, theirs, err := socketPair()
 	if err != nil {
 		return nil, err
 	}
 	shim := &exec.Cmd{
 		Path: l.self, Args: []string{"aloft-agent", ShimArg}, Dir: "/", Stderr: os.Stderr,
-		ExtraFiles:  append([]*os.File{theirs}, streams[:]...),
+		ExtraFiles:  []*os.File{theirs, streams[0], streams[1], streams[2], keep},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	err = shim.Start()

@@ -31,6 +31,7 @@ const (
 
 	controlFD = 3
 	streamsFD = 4 // and the next two: the command's standard streams
+	keptFD    = 7
 )
 
 // Shim is the main function of the process that [Launcher.Start] puts above a command.
@@ -41,7 +42,7 @@ func Shim() error {
 	signal.Notify(t.swept, syscall.SIGTERM)
 	signal.Notify(t.changed, syscall.SIGCHLD)
 
-	for fd := controlFD; fd < streamsFD+3; fd++ {
+	for fd := controlFD; fd <= keptFD; fd++ {
 		syscall.CloseOnExec(fd)
 	}
 	control := os.NewFile(controlFD, "agent")
@@ -195,8 +196,9 @@ func (t *tree) end() {
 		return
 	}
 	if !t.doomed {
+		overdue := time.After(Grace)
 		t.terminate()
-		if t.await(t.empty, time.After(Grace), nil) {
+		if t.await(t.empty, overdue, nil) {
 			return
 		}
 	}

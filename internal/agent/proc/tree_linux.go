@@ -16,6 +16,9 @@ import (
 // recheckInterval hardly matters here: SIGCHLD announces every change.
 const recheckInterval = time.Hour
 
+// groupWait is how long those outside the command's process group wait for their SIGTERM.
+const groupWait = 200 * time.Millisecond
+
 // pinExecutable needs no file: the kernel keeps this name on the running program.
 func pinExecutable(string) (string, error) { return "/proc/self/exe", nil }
 
@@ -27,10 +30,19 @@ func adoptOrphans() error {
 
 func (t *tree) empty() bool { return t.childless }
 
+// terminate tries the process group first. That is most often the whole tree, and finding the rest means reading all of /proc.
 func (t *tree) terminate() {
+	ask := func(pid int) bool {
+		return syscall.Kill(pid, syscall.SIGTERM) == nil && syscall.Kill(pid, syscall.SIGCONT) == nil
+	}
+	asked := !t.exited && ask(-t.leader)
+	if asked && t.await(t.empty, time.After(groupWait), nil) {
+		return
+	}
 	for _, pid := range descendants() {
-		_ = syscall.Kill(pid, syscall.SIGTERM)
-		_ = syscall.Kill(pid, syscall.SIGCONT)
+		if group, err := syscall.Getpgid(pid); err == nil && (!asked || group != t.leader) {
+			ask(pid)
+		}
 	}
 }
 

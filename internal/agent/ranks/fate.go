@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"syscall"
 	"time"
 
@@ -14,18 +15,24 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 )
 
-// A scheduler signals processes one by one, and may come to a task before its agent. So an
-// exit is held back for signalWindow, and for suspectWindow if it looks like a death by SIGTERM.
+// Processes are signalled one by one, and a task may be reached, and exit, before its agent is.
+// So an exit is held back: longer where a scheduler may be going through a job's steps, and
+// longest if it looks like a death by signal.
 const (
-	signalWindow  = 3 * time.Millisecond
-	suspectWindow = time.Second
+	signalWindow    = 3 * time.Millisecond
+	schedulerWindow = 250 * time.Millisecond
+	suspectWindow   = time.Second
 )
 
 // awaitSignal returns when it is known whether an exit that has just been seen came after a SIGTERM.
-func (r *Runner) awaitSignal(code int) {
+func (r *Runner) awaitSignal(k *rank, code int, managed bool) {
 	window := signalWindow
-	if code == exitSignal+int(syscall.SIGTERM) {
+	switch scheduled := managed && !r.config.OneMachine; {
+	case k.told.Load():
+	case code == exitSignal+int(syscall.SIGTERM), scheduled && code == agentapi.ExitKilled:
 		window = suspectWindow
+	case scheduled:
+		window = schedulerWindow
 	}
 	select {
 	case <-r.fated:
@@ -103,6 +110,7 @@ func (r *Runner) WarnRank(_ context.Context, w agentapi.RankWarning) error {
 }
 
 func (k *rank) warn(sig syscall.Signal) {
+	k.told.Store(true)
 	switch {
 	case !k.started():
 	case sig == syscall.SIGTERM:
@@ -113,23 +121,24 @@ func (k *rank) warn(sig syscall.Signal) {
 }
 
 func (k *rank) kill() {
+	k.told.Store(true)
 	if k.started() {
 		k.process.Kill()
 	}
 }
 
 // enter gives a managed job's script its checkpoint folder. If that is the task's
-// own, the node's heartbeat goes on until leave is called. Warnings go to log.
-func (r *Runner) enter(ctx context.Context, spec *agentapi.RankSpec, log io.Writer) (leave func(), err error) {
+// own, the node's heartbeat goes on until leave is called, or lock is closed by all. Warnings go to log.
+func (r *Runner) enter(ctx context.Context, spec *agentapi.RankSpec, log io.Writer) (lock *os.File, leave func(), err error) {
 	if spec.Attempt == nil {
-		return func() {}, nil
+		return nil, func() {}, nil
 	}
 	attempt := lasting.Open(r.config, *spec.Attempt)
 	env := map[string]string{}
 	maps.Copy(env, spec.Env)
 	env["ALOFT_CHECKPOINT_DIR"] = attempt.Checkpoints()
 	if spec.Env = env; !spec.ID.Stage.OfTask() {
-		return func() {}, nil
+		return nil, func() {}, nil
 	}
 
 	r.mu.Lock()
@@ -139,11 +148,11 @@ func (r *Runner) enter(ctx context.Context, spec *agentapi.RankSpec, log io.Writ
 		r.watches[*spec.Attempt] = watch
 	}
 	r.mu.Unlock()
-	if err := watch.Enter(ctx); errors.Is(err, lasting.ErrSuperseded) {
+	if lock, err = watch.Enter(ctx); errors.Is(err, lasting.ErrSuperseded) {
 		watch.Leave()
-		return nil, err
+		return nil, nil, err
 	} else if err != nil {
 		fmt.Fprintf(log, "aloft: warning: this node cannot use %s, so a later attempt may overlap with it: %v\n", attempt.Checkpoints(), err)
 	}
-	return watch.Leave, nil
+	return lock, watch.Leave, nil
 }

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aloft-run/aloft/internal/agent/home"
@@ -53,7 +54,8 @@ type rank struct {
 	process *proc.Process // nil if it never started
 	err     error
 
-	term, warning sync.Once // the first guards SIGTERM, whoever asks for it
+	term, warning sync.Once   // the first guards SIGTERM, whoever asks for it
+	told          atomic.Bool // the agent has signalled it, so its end is no surprise
 }
 
 // New returns a Runner whose scripts live in h.
@@ -102,13 +104,13 @@ func (r *Runner) start(ctx context.Context, k *rank, spec agentapi.RankSpec) err
 	if err := r.home.Refresh(ctx); err != nil {
 		fmt.Fprintf(output, "aloft: warning: the cluster's home may lack some of your files: %v\n", err)
 	}
-	leave, err := r.enter(ctx, &spec, output)
+	lock, leave, err := r.enter(ctx, &spec, output)
 	if err != nil {
 		return err
 	}
 	c, err := command(r.home, spec, output)
 	if err == nil {
-		k.process, err = r.launcher.Start(c, output)
+		k.process, err = r.launcher.Start(c, output, lock)
 	}
 	if err != nil {
 		leave()
@@ -118,7 +120,7 @@ func (r *Runner) start(ctx context.Context, k *rank, spec agentapi.RankSpec) err
 		code := k.process.Wait().Code
 		output.Close()
 		if spec.ID.Stage.OfTask() {
-			r.awaitSignal(code)
+			r.awaitSignal(k, code, spec.Attempt != nil)
 		}
 		k.output.finish(code)
 		<-k.process.Gone()
@@ -149,6 +151,7 @@ func (k *rank) started() bool {
 }
 
 func (k *rank) stop() {
+	k.told.Store(true)
 	if k.started() {
 		k.process.Stop()
 	}

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/aloft-run/aloft/internal/agent/home"
 	"github.com/aloft-run/aloft/internal/agent/proc"
@@ -52,7 +53,8 @@ func command(h home.Home, spec agentapi.RankSpec, log io.Writer) (proc.Command, 
 	// A shell runs a trap only once its foreground command has exited. So that command has its
 	// time after a warning, and no later one takes its work for finished. The script's own trap replaces this.
 	for _, sig := range slices.Compact([]agentapi.Signal{agentapi.SignalTerm, spec.Signal}) {
-		if sig.Number() != 0 && spec.ID.Stage.OfTask() {
+		// SIGCONT also comes when a suspended job resumes.
+		if sig.Number() != 0 && sig.Number() != syscall.SIGCONT && spec.ID.Stage.OfTask() {
 			fmt.Fprintf(&preamble, "trap 'exit %d' %s\n", exitSignal+int(sig.Number()), sig)
 		}
 	}

@@ -32,6 +32,7 @@ const (
 	PathRankWarn  = "/v1/rank/warn"
 	PathFate      = "/v1/fate"
 	PathExpire    = "/v1/expire"
+	PathChores    = "/v1/chores"
 	PathVisits    = "/v1/visits"
 )
 

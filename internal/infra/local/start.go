@@ -61,7 +61,7 @@ func (m *Machine) spawn(order infra.Order, rank int, logFile string) (exited <-c
 	config, err := json.Marshal(agentapi.Config{
 		Seed: order.Seed, StateDir: m.stateDir(order.Allocation, rank), Home: m.home(order.Allocation, rank), LoginHome: login,
 		Rank: rank, Listen: loopback + ":0", ClusterName: order.ClusterName, Cloud: m.Traits().Title,
-		Lasting: filepath.Join(filepath.Dir(m.dir), "checkpoints"),
+		Lasting: filepath.Join(filepath.Dir(m.dir), "checkpoints"), OneMachine: true,
 	})
 	if err != nil {
 		return nil, err
