@@ -25,6 +25,8 @@ var slurm = []benchmark{
 	{"slurm-ssh", onSite(slurmSSH)},
 	{"slurm-srun", onSite(slurmSrun)},
 	{"slurm-calls", onSite(slurmCalls)},
+	{"slurm-jobs", onSite(slurmJobs)},
+	{"slurm-node-loss", onSite(slurmNodeLoss)},
 }
 
 // lab is a world that uses the test site.
@@ -57,10 +59,26 @@ func (l lab) proxied(args ...string) *exec.Cmd {
 	return l.Command("ssh", append([]string{"-F", filepath.Join(l.AloftHome, "ssh_config"), "dev"}, args...)...)
 }
 
+var beats int
+
+// offbeat makes each run start at another moment of the second by which Slurm schedules.
+func offbeat() {
+	beats++
+	time.Sleep(time.Duration(beats*370%1000) * time.Millisecond)
+}
+
+const bareSbatchName = "sbatch to its first command, on the login node"
+
+func (l lab) bareSbatch() float64 {
+	offbeat()
+	nanos, err := strconv.ParseFloat(l.site.Exec("login", "runuser", "-u", l.site.Alice.Name, "--", "sh", "-ec", `cd; rm -f bare.out
+		start=$(date +%s%N); sbatch -Q -o bare.out --wrap 'date +%s%N'
+		until [ -s bare.out ]; do sleep 0.05; done; echo $(($(cat bare.out) - start)); rm bare.out`), 64)
+	require.NoError(l.T, err)
+	return nanos / 1e9
+}
+
 func slurmLaunch(s *session, l lab) {
-	// Slurm schedules on a tick of a second, so each run starts at another moment of it.
-	runs := 0
-	offbeat := func() { runs++; time.Sleep(time.Duration(runs*370%1000) * time.Millisecond) }
 	s.measure(measure{
 		name: "Slurm: launch to first output", unit: seconds, runs: 15, beside: func(floor float64) float64 { return floor + 1 },
 		figure: func() float64 {
@@ -68,15 +86,7 @@ func slurmLaunch(s *session, l lab) {
 			defer l.Run("down", "-y", "one")
 			return toOutput(l.World, l.Command("aloft", "launch", "-c", "one", "--infra", "slurm", "echo first"), "first")
 		},
-		floorName: "sbatch to its first command, on the login node",
-		floor: func() float64 {
-			offbeat()
-			nanos, err := strconv.ParseFloat(l.site.Exec("login", "runuser", "-u", l.site.Alice.Name, "--", "sh", "-ec", `cd; rm -f bare.out
-				start=$(date +%s%N); sbatch -Q -o bare.out --wrap 'date +%s%N'
-				until [ -s bare.out ]; do sleep 0.05; done; echo $(($(cat bare.out) - start)); rm bare.out`), 64)
-			require.NoError(s, err)
-			return nanos / 1e9
-		},
+		floorName: bareSbatchName, floor: l.bareSbatch,
 	})
 	s.measure(measure{
 		name: "Slurm: exec to first output", unit: seconds, runs: 15, beside: func(floor float64) float64 { return floor },
@@ -182,7 +192,7 @@ var statusCalls = regexp.MustCompile(`(?m)^\s*REQUEST_\w*INFO\w*\s+\(\s*\d+\)\s+
 func slurmCalls(s *session, l lab) {
 	count := func() (calls float64) {
 		for _, m := range statusCalls.FindAllStringSubmatch(l.site.Exec("login", "sdiag"), -1) {
-			n, _ := strconv.ParseFloat(m[1], 64) // it is digits
+			n, _ := strconv.ParseFloat(m[1], 64)               // it is digits
 			if !strings.Contains(m[0], "REQUEST_STATS_INFO") { // sdiag's own
 				calls += n
 			}

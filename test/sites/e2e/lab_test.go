@@ -4,6 +4,7 @@
 package e2e_test
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,6 +21,7 @@ import (
 
 func TestMain(m *testing.M) {
 	defer harness.RemoveBuilt()
+	_ = flag.Set("test.parallel", "8") // they mostly wait for Slurm; the command line still wins
 	m.Run()
 }
 
@@ -49,9 +51,16 @@ func newLabWith(t *testing.T, port int, shell string) *lab {
 	t.Cleanup(func() {
 		l.usePort(site.PortKey)
 		l.StopServer()
-		l.StartServer()
+		l.Run("jobs", "cancel", "--all", "--yes")
 	})
 	return l
+}
+
+// sharingLab is newLab for a test that runs beside others, and so leaves the site as it is.
+// Such tests start when the rest are over, and only one of them may use GPUs.
+func sharingLab(t *testing.T, port int) *lab {
+	t.Parallel()
+	return newLab(t, port)
 }
 
 func (l *lab) usePort(port int) {
@@ -59,9 +68,36 @@ func (l *lab) usePort(port int) {
 	if port == site.PortJump {
 		jump = fmt.Sprintf("  ProxyJump %s@%s\n", l.user.Name, l.site.Addr("bastion"))
 	}
+	l.hosts(fmt.Sprintf("Host hpc\n  Port %d\n%s", port, jump))
+}
+
+// hosts writes ~/.slurm/config: the given entries, and what they leave unsaid.
+func (l *lab) hosts(entries string) {
 	l.Write(filepath.Join(l.Home, ".slurm", "config"), fmt.Sprintf(
-		"Host hpc\n  HostName %s\n  Port %d\n%sHost *\n  User %s\n  IdentityFile %s\n  IdentitiesOnly yes\n",
-		l.site.Login, port, jump, l.user.Name, l.site.SSHKey))
+		"%sHost *\n  HostName %s\n  User %s\n  IdentityFile %s\n  IdentitiesOnly yes\n", entries, l.site.Login, l.user.Name, l.site.SSHKey))
+}
+
+// partition makes one that other tests do not see.
+func (l *lab) partition(nodes string, settings ...string) string {
+	name := "p" + l.user.Name
+	l.site.Exec("login", append([]string{"scontrol", "create", "PartitionName=" + name, "Nodes=" + nodes, "PriorityTier=10", "Hidden=YES"}, settings...)...)
+	l.t.Cleanup(func() {
+		l.site.Exec("login", "scancel", "--partition="+name)
+		l.Until("the partition to be deleted", func() bool {
+			_, err := l.site.Try("login", "scontrol", "delete", "PartitionName="+name)
+			return err == nil
+		})
+	})
+	return name
+}
+
+// soak is how long the long waits last: $ALOFT_SOAK if that is a duration, 10 minutes if it is anything else, and 0 without it.
+func soak() time.Duration {
+	text := os.Getenv("ALOFT_SOAK")
+	if d, err := time.ParseDuration(text); err == nil || text == "" {
+		return d
+	}
+	return 10 * time.Minute
 }
 
 // squeue shows the user's jobs that wait or run, in the given format.
@@ -119,7 +155,7 @@ func (l *lab) wrapSbatch(script string) {
 // fill takes every CPU of the site for another user, until the returned function is called.
 func (l *lab) fill() (free func()) {
 	id := l.site.Exec("login", "runuser", "-u", l.site.Alice.Name, "--", "sbatch", "--parsable", "--exclusive", "--nodes=3",
-		"--chdir=/", "--output=/dev/null", "--wrap=sleep 600")
+		"--chdir=/", "--output=/dev/null", "--wrap=sleep infinity")
 	free = func() { l.site.Exec("login", "scancel", id) }
 	l.t.Cleanup(free)
 	l.Until("the site to be full", func() bool { return l.site.Exec("login", "squeue", "-h", "-j", id, "-o", "%T") == "RUNNING" })

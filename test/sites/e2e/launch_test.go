@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -100,6 +101,7 @@ func TestAWaitingJobKeepsItsPlaceOverARestart(t *testing.T) {
 	launch := l.Start("launch", "-c", "patient", "--infra", "slurm/hpc/main", `echo "job $SLURM_JOB_ID"`)
 	launch.ExpectStderr("Waiting for nodes")
 	id := l.squeue("%i")
+	time.Sleep(soak())
 	l.KillServer()
 	l.StartServer()
 
@@ -114,19 +116,20 @@ func TestAWaitingJobKeepsItsPlaceOverARestart(t *testing.T) {
 }
 
 func TestOneCopyRunsWhenSbatchsReplyIsLost(t *testing.T) {
+	t.Parallel()
 	const once = `echo "$SLURM_JOB_ID" >>"$ALOFT_LOGIN_HOME/runs"`
 	check := func(l *lab) {
 		require.Equal(l.t, l.squeue("%i")+"\n", l.read("runs"), "one job, which ran once")
 		require.Equal(l.t, domain.JobSucceeded, l.Job("once", 1).Status)
 	}
 	t.Run("sbatch fails after submitting", func(t *testing.T) {
-		l := newLab(t, site.PortKey)
+		l := sharingLab(t, site.PortKey)
 		l.wrapSbatch("/usr/bin/sbatch \"$@\" >/dev/null\necho 'sbatch: error: Socket timed out on send/recv operation' >&2\nexit 1\n")
 		l.Run("launch", "-c", "once", "--infra", "slurm", once)
 		check(l)
 	})
 	t.Run("the server is killed before the reply", func(t *testing.T) {
-		l := newLab(t, site.PortKey)
+		l := sharingLab(t, site.PortKey)
 		l.wrapSbatch("case \"$*\" in *--test-only*) exec /usr/bin/sbatch \"$@\";; esac\n/usr/bin/sbatch \"$@\" >/dev/null\necho >>~/submitted\nexec sleep 600\n")
 		launch := l.Start("launch", "-c", "once", "--infra", "slurm", once)
 		l.Until("sbatch to submit", func() bool { return l.read("submitted") != "" })
@@ -139,7 +142,7 @@ func TestOneCopyRunsWhenSbatchsReplyIsLost(t *testing.T) {
 }
 
 func TestALostAllocationKeepsItsFiles(t *testing.T) {
-	l := newLab(t, site.PortKey)
+	l := sharingLab(t, site.PortKey)
 	launch := l.Start("launch", "-c", "dev", "--infra", "slurm", "echo kept >~/note; echo started; sleep 600")
 	launch.Expect("started")
 	l.site.Exec("login", "scancel", l.squeue("%i"))
@@ -167,7 +170,7 @@ func TestFailoverFromSlurmToLocal(t *testing.T) {
 }
 
 func TestBadInputRunsNothing(t *testing.T) {
-	l := newLab(t, site.PortKey)
+	l := sharingLab(t, site.PortKey)
 	const command = `touch "$ALOFT_LOGIN_HOME/ran"`
 	for cause, flags := range map[string][]string{
 		"there is no Slurm site": {"--infra", "slurm/nowhere"},

@@ -55,7 +55,7 @@ func TestOneLoginServesALaunchThirtyTailsAndTenShells(t *testing.T) {
 }
 
 func TestJobsGoOnWhileTheSiteNeedsLogin(t *testing.T) {
-	l := newLab(t, site.PortTOTP)
+	l := sharingLab(t, site.PortTOTP)
 	launch, _ := l.withCode("launch", "-y", "-c", "dev", "--infra", "slurm",
 		`echo before; `+awaitFile("go")+`; echo unseen; echo >"$ALOFT_LOGIN_HOME/done"`)
 	launch.Expect("before")
@@ -91,7 +91,7 @@ func TestJobsGoOnWhileTheSiteNeedsLogin(t *testing.T) {
 }
 
 func TestAWrongCodeLeavesNothing(t *testing.T) {
-	l := newLab(t, site.PortTOTP)
+	l := sharingLab(t, site.PortTOTP)
 	launch := l.StartOnTerminal("launch", "-y", "-c", "dev", "--infra", "slurm", "echo never")
 	for _, wrong := range []string{"000001", "000002", "000003"} {
 		launch.Expect(codePrompt)

@@ -42,7 +42,7 @@ func TestGPUsInTheSitesOwnSpelling(t *testing.T) {
 }
 
 func TestHalfAGigabyte(t *testing.T) {
-	l := newLab(t, site.PortKey)
+	l := sharingLab(t, site.PortKey)
 	l.Run("launch", "-c", "small", "--infra", "slurm", "--memory", "0.5", "true")
 	require.Equal(t, "512M", l.squeue("%m"))
 }
@@ -78,10 +78,12 @@ func TestMaintenanceAhead(t *testing.T) {
 }
 
 func TestOtherLoginShells(t *testing.T) {
+	t.Parallel()
 	// Only at login: what a shell prints before every command would spoil rsync under any SSH server.
 	const noise = `printf '4217 Submitted batch job 9'; sh -c 'printf 99 >&2'` + "\n"
 	for shell, startup := range map[string]string{"zsh": ".zprofile", "tcsh": ".login", "fish": ".config/fish/config.fish"} {
 		t.Run(shell, func(t *testing.T) {
+			t.Parallel()
 			l := newLabWith(t, site.PortKey, "/usr/bin/"+shell)
 			l.Write(l.shared(startup), map[string]string{"fish": "status is-login; or exit\n"}[shell]+noise)
 			l.site.Exec("login", "chown", "-R", l.user.Name, l.user.Home)
@@ -103,9 +105,10 @@ func TestOtherLoginShells(t *testing.T) {
 }
 
 func TestACertificateIsRenewedDuringAJob(t *testing.T) {
+	t.Parallel()
 	for _, system := range []bool{false, true} {
 		t.Run(fmt.Sprint("system_ssh ", system), func(t *testing.T) {
-			l := newLab(t, site.PortKey)
+			l := sharingLab(t, site.PortKey)
 			l.Config(fmt.Sprintf("slurm: {system_ssh: %t}\n", system))
 			keygen := func(args ...string) string { return l.Spawn(l.Command("ssh-keygen", args...)).Exits(0).Stdout }
 			issue := func(validity string) { keygen("-s", "ca", "-I", "test", "-n", l.user.Name, "-V", validity, "key.pub") }
@@ -133,17 +136,17 @@ func TestACertificateIsRenewedDuringAJob(t *testing.T) {
 }
 
 func TestACodeThroughTheSystemsSSH(t *testing.T) {
-	l := newLab(t, site.PortTOTP)
+	l := sharingLab(t, site.PortTOTP)
 	l.Config("slurm: {system_ssh: true}\n")
 	launch, code := l.withCode("launch", "-y", "-c", "dev", "--infra", "slurm", "hostname")
 	require.NotContains(t, launch.Exits(0).Stdout, code)
-	require.Equal(t, "c1\n", l.Run("ssh", "dev", "--", "hostname").Stdout)
+	require.Equal(t, l.squeue("%N")+"\n", l.Run("ssh", "dev", "--", "hostname").Stdout)
 	l.Run("down", "-y", "dev")
 	require.Equal(t, 1, l.site.Logins(l.user))
 }
 
 func TestCheckAsksForOneCodeAfterAnother(t *testing.T) {
-	l := newLab(t, site.PortTOTP)
+	l := sharingLab(t, site.PortTOTP)
 	other := l.site.AddUser("/bin/bash", "c1", "c2", "c3")
 	l.Write(filepath.Join(l.Home, ".slurm", "config"), fmt.Sprintf(
 		"Host hpc\n  User %s\nHost other\n  User %s\nHost *\n  HostName %s\n  Port %d\n  IdentityFile %s\n",
@@ -156,22 +159,10 @@ func TestCheckAsksForOneCodeAfterAnother(t *testing.T) {
 }
 
 func TestTheCallBudgetHoldsBackLaunches(t *testing.T) {
-	l := newLab(t, site.PortKey)
+	l := sharingLab(t, site.PortKey)
 	l.Config("slurm: {call_budget: {per_minute: 40, burst: 1, status_interval: 120}}\n")
 	result := l.Run("launch", "-c", "dev", "--infra", "slurm", "echo rationed")
 	require.Contains(t, result.Stderr, "for the call budget of hpc")
 	require.Contains(t, result.Stdout, "rationed")
 	l.Run("down", "-y", "dev") // an orderly end waits for no squeue
-}
-
-func TestANodeThatDiesEndsTheCluster(t *testing.T) {
-	l := newLab(t, site.PortKey)
-	launch := l.Start("launch", "-c", "dev", "--infra", "slurm", "echo started; sleep 600")
-	launch.Expect("started")
-	l.site.KillNode(l.squeue("%N"))
-	l.Patience *= 2 // Slurm takes over half a minute to give up on a node
-	launch.Exits(domain.ExitFailed)
-	l.Until("the loss to be recorded", func() bool { return strings.Contains(l.Cluster("dev").LastEvent, "NODE_FAIL") })
-	require.Equal(t, domain.JobFailedDriver, l.Job("dev", 1).Status)
-	require.Contains(t, l.Run("launch", "-c", "dev", "echo again").Stdout, "again")
 }

@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -115,19 +116,14 @@ func (s *Site) KillNode(host string) {
 	s.run(script(), "kill-node", host)
 }
 
-// BlockNodes drops the login node's new connections to compute nodes, but for slurmd's port, until the test ends.
-func (s *Site) BlockNodes() {
-	s.t.Helper()
-	s.t.Cleanup(func() { s.Exec("login", "nft", "delete table inet blocked") })
-	s.Exec("login", "nft", fmt.Sprintf(`table inet blocked { chain out { type filter hook output priority 0;
-		ip daddr { %s, %s, %s } tcp dport != 6818 tcp flags & (syn | ack) == syn drop; }; }`, s.Addr("c1"), s.Addr("c2"), s.Addr("c3")))
-}
-
 // StartNode boots a host, if it is down, and waits until it serves.
 func (s *Site) StartNode(host string) {
 	s.t.Helper()
 	s.run(script(), "start-node", host)
 }
+
+// accounts is held while the hosts' files of accounts are rewritten.
+var accounts sync.Mutex
 
 // AddUser makes an account for this test, with a password, one-time codes and
 // the site's key. It exists on the login node and the other hosts named; one that
@@ -141,6 +137,8 @@ func (s *Site) AddUser(shell string, hosts ...string) User {
 	uid := strconv.Itoa(100_000 + int(random[0])<<16 + int(random[1])<<8 + int(random[2]))
 	key, err := os.ReadFile(s.SSHKey + ".pub")
 	require.NoError(s.t, err)
+	accounts.Lock()
+	defer accounts.Unlock()
 	for _, host := range append([]string{"login"}, hosts...) {
 		// Not useradd: with a large id it makes lastlog huge, and it is slow.
 		s.Sh(host, `echo "$1:x:$2:$2::/home/$1:$3" >>/etc/passwd
@@ -149,11 +147,14 @@ func (s *Site) AddUser(shell string, hosts ...string) User {
 			install -d -m 700 -o "$2" -g "$2" "/home/$1" "/home/$1/.ssh"
 			echo "$4" >"/home/$1/.ssh/authorized_keys"`, u.Name, uid, shell, string(key))
 		s.t.Cleanup(func() {
+			accounts.Lock()
+			defer accounts.Unlock()
 			_, _ = s.Try(host, "sh", "-c", `sed -i "/^$0:/d" /etc/passwd /etc/group /etc/shadow; rm -rf "/home/$0"`, u.Name) // the host may be down
 		})
 	}
-	s.Sh("login", `echo "$1:$2" | chpasswd -c SHA256; echo "HOTP/T30/6 $1 - $3" >>/etc/users.oath`, u.Name, u.Password, u.totpSecret)
-	s.t.Cleanup(func() { _, _ = s.Try("login", "sed", "-i", "/"+u.Name+"/d", "/etc/users.oath") })
+	s.Sh("login", `echo "$1:$2" | chpasswd -c SHA256; install -d -o "$1" "/etc/oath/$1"
+		echo "HOTP/T30/6 $1 - $3" | install -o "$1" -m 600 /dev/stdin "/etc/oath/$1/codes"`, u.Name, u.Password, u.totpSecret)
+	s.t.Cleanup(func() { _, _ = s.Try("login", "rm", "-r", "/etc/oath/"+u.Name) })
 	return u
 }
 

@@ -1,0 +1,102 @@
+//go:build sites
+
+package e2e_test
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/test/sites/site"
+)
+
+func TestWhereAJobRecovers(t *testing.T) {
+	l := sharingLab(t, site.PortKey)
+	l.hosts("Host hpc other\n")
+	const slurmOrLocal = "ordered: [{infra: slurm/hpc}, {infra: local}]"
+	for i, c := range []struct{ strategy, resources, next string }{
+		{"EAGER_NEXT_REGION", "infra: slurm", "other"},
+		{"EAGER_NEXT_REGION", slurmOrLocal, "Local"},
+		{"FAILOVER", "infra: slurm", "hpc"},
+		{"FAILOVER", slurmOrLocal, "hpc"},
+	} {
+		l.Write("task.yaml", fmt.Sprintf("resources: {job_recovery: %s, %s}\nrun: echo \"$SKYPILOT_CLUSTER_INFO\"; sleep 600\n", c.strategy, c.resources))
+		launch := l.Start("jobs", "launch", "task.yaml")
+		launch.Expect(`"hpc"`)
+		l.site.Exec("login", "scancel", "--user", l.user.Name)
+		launch.Expect(strconv.Quote(c.next))
+		require.Contains(t, strings.ToLower(l.awaitRunning(i+1, 2).Infra), strings.ToLower(c.next), c)
+
+		l.Run("jobs", "cancel", "-y", strconv.Itoa(i+1))
+		launch.Exits(domain.ExitCancelled)
+		l.Until("the nodes to be free", func() bool { return l.squeue("%i") == "" })
+	}
+}
+
+func TestAnImpossibleJobFailsAndOneOnABusySiteWaits(t *testing.T) {
+	l := newLab(t, site.PortKey)
+	free := l.fill()
+	refused := l.Exits(domain.ExitFailed, "jobs", "launch", "--infra", "slurm", "--gpus", "H100:8", "echo never")
+	require.Regexp(t, `(?s)FAILED_PRECHECKS.*H100:4`, refused.Stderr)
+	require.Equal(t, domain.TaskFailedPrechecks, l.managed(1).Status)
+	require.Empty(t, l.site.Exec("login", "squeue", "--noheader", "--states=all", "--user", l.user.Name))
+
+	patient := l.Start("jobs", "launch", "--infra", "slurm", "--gpus", "H100:4", `echo "job $SLURM_JOB_ID"`)
+	l.Until("Slurm's reason", func() bool { return strings.Contains(l.Run("jobs", "queue").Stdout, "Resources") })
+	id := l.squeue("%i")
+
+	doomed := l.Start("jobs", "launch", "--infra", "slurm", `touch "$ALOFT_LOGIN_HOME/ran"`)
+	l.Until("a second job in the queue", func() bool { return l.squeue("%T") == "PENDING\nPENDING" })
+	l.Run("jobs", "cancel", "-y", "3")
+	doomed.Exits(domain.ExitCancelled)
+	require.Equal(t, id, l.squeue("%i"))
+
+	free()
+	require.Contains(t, patient.Exits(0).Stdout, "job "+id+"\n")
+	require.Equal(t, 1, l.managed(2).Attempt)
+	require.NoFileExists(t, l.shared("ran"))
+	require.Empty(t, l.site.Exec("login", "ls", l.user.Home+"/.aloft/slurm"))
+}
+
+func TestAJobThatSlurmRefusesIsNotRetried(t *testing.T) {
+	l := sharingLab(t, site.PortKey)
+	refused := l.Exits(domain.ExitFailed, "jobs", "launch", "--infra", "slurm/hpc/main", "--config", "slurm.sbatch_options.reservation=nope", "echo never")
+	require.Regexp(t, `(?s)FAILED_PRECHECKS.*Requested reservation is invalid`, refused.Stderr)
+
+	partition := l.partition("c1", "MaxTime=10")
+	refused = l.Exits(domain.ExitFailed, "jobs", "launch", "--infra", "slurm/hpc/"+partition, "--config", "slurm.sbatch_options.time=60", "echo never")
+	require.Regexp(t, `(?s)FAILED_PRECHECKS.*PartitionTimeLimit`, refused.Stderr)
+}
+
+func TestAJobWaitsForASiteThatIsOutOfReach(t *testing.T) {
+	l := sharingLab(t, site.PortKey)
+	cable := l.site.NewCable()
+	l.hosts("Host hpc\n  HostName " + cable.Addr + "\n  ConnectTimeout 5\n")
+	cable.Cut()
+	launch := l.Start("jobs", "launch", "--infra", "slurm", "echo reached")
+	launch.ExpectStderr("will wait for its site")
+	require.False(t, l.managed(1).Status.Finished())
+	cable.Mend()
+	require.Contains(t, launch.Exits(0).Stdout, "reached")
+}
+
+func TestARecoveryWaitsForALogin(t *testing.T) {
+	l := sharingLab(t, site.PortTOTP)
+	login, _ := l.withCode("login", "hpc")
+	login.Exits(0)
+	c := l.count(1, "infra: slurm")
+	l.dropLink()
+	l.Until("the site to need login", l.needsLogin)
+	l.site.Exec("login", "scancel", c.first().job)
+	l.Until("the job to be gone", func() bool { return l.squeue("%i") == "" })
+	require.Equal(t, domain.TaskRunning, l.managed(1).Status, "nothing is guessed")
+
+	login, _ = l.withCode("login", "hpc")
+	login.Exits(0)
+	c.resumes("Slurm job %s ended as CANCELLED")
+	require.Equal(t, 2, l.site.Logins(l.user))
+}
