@@ -95,6 +95,8 @@ func (a *Activities) arrived(ctx context.Context, r domain.Request) (bool, error
 		return true, nil
 	case held.State.Live():
 		return false, nil
+	case held.Refused:
+		return false, domain.Errorf(domain.ErrInvalid, "%s", held.Reason)
 	}
 	// A staged job may have run, and given its nodes back, with nobody looking.
 	var gone error = domain.Errorf(domain.ErrUnavailable, "%s", c.Allocation.Reason)

@@ -156,8 +156,8 @@ func (c *Client) Farewell(ctx context.Context, how domain.Release, reason string
 
 // Expire tells the head that its allocation is about to reach its time limit.
 // Managed jobs get their signal at once, and are ended after grace.
-func (c *Client) Expire(ctx context.Context, grace time.Duration) error {
-	return send(ctx, c, wire.PathExpire, grace)
+func (c *Client) Expire(ctx context.Context, e Expiry) error {
+	return send(ctx, c, wire.PathExpire, e)
 }
 
 // PollRequest is the body of a poll.

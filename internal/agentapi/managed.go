@@ -33,6 +33,12 @@ type Managed struct {
 	Group    *Group `json:"group,omitempty"`
 }
 
+// Expiry says that an allocation is about to reach its time limit.
+type Expiry struct {
+	Grace  time.Duration `json:"grace_ns"`
+	Reason string        `json:"reason,omitempty"` // in the scheduler's terms
+}
+
 // AttemptID is what locates an attempt in lasting storage.
 type AttemptID struct {
 	Key       string `json:"key"`

@@ -183,7 +183,6 @@ func (k *Keeper) live(caller context.Context, a *attempt, pause time.Duration, t
 	k.mu.Lock()
 	k.needsLogin, a.expiring = false, l.certificate
 	k.mu.Unlock()
-	k.warnOfExpiry(caller, a)
 	close(a.done)
 	k.announce(false)
 

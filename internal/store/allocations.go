@@ -15,10 +15,10 @@ func allocations(q querier, f *filter) ([]domain.Allocation, error) {
 	return all(q, func(a *domain.Allocation) []any {
 		return []any{
 			&a.ID, &a.ClusterID, &a.ClusterName, &a.JobID, &a.Owner, &a.RequestID, asJSON(&a.Placement),
-			&a.State, &a.Handle, asJSON(&a.Nodes), &a.Reason, &a.Notice, &a.JournalOffset, &a.SelfRelease, micros{&a.CreatedAt},
+			&a.State, &a.Handle, asJSON(&a.Nodes), &a.Reason, &a.Refused, &a.Notice, &a.JournalOffset, &a.SelfRelease, micros{&a.CreatedAt},
 		}
 	}, `SELECT a.id, a.cluster_id, c.name, c.job_id, a.owner, a.request_id, a.placement,
-			a.state, a.handle, a.nodes, a.reason, a.notice, a.journal_offset, a.self_release, a.created_at
+			a.state, a.handle, a.nodes, a.reason, a.refused, a.notice, a.journal_offset, a.self_release, a.created_at
 		FROM allocations a JOIN clusters c ON c.id = a.cluster_id`+f.String(), f.args...)
 }
 
@@ -84,7 +84,7 @@ func (s *Store) Observe(ctx context.Context, id string, seen domain.Observation)
 		if slices.Index(allocationOrder, seen.State) <= slices.Index(allocationOrder, a.State) {
 			return nil
 		}
-		t.exec(`UPDATE allocations SET state = $1, reason = $2, notice = '' WHERE id = $3`, seen.State, seen.Reason, id)
+		t.exec(`UPDATE allocations SET state = $1, reason = $2, refused = $3, notice = '' WHERE id = $4`, seen.State, seen.Reason, seen.Refused, id)
 		if seen.Handle != "" {
 			t.exec(`UPDATE allocations SET handle = $1 WHERE id = $2`, seen.Handle, id)
 		}

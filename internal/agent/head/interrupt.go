@@ -1,6 +1,7 @@
 package head
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,12 +68,12 @@ func (h *Head) warn(j *job, cause domain.EndCause, reason string, grace time.Dur
 }
 
 // Expire is [agentapi.Client.Expire].
-func (h *Head) Expire(_ context.Context, grace time.Duration) error {
+func (h *Head) Expire(_ context.Context, e agentapi.Expiry) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, id := range h.unfinished() {
 		if j := h.active[id]; j.Managed != nil {
-			h.warn(j, domain.CauseTimeLimit, "the allocation is about to reach its time limit", max(grace, 0))
+			h.warn(j, domain.CauseTimeLimit, cmp.Or(e.Reason, "the allocation is about to reach its time limit"), max(e.Grace, 0))
 		}
 	}
 	h.advance()

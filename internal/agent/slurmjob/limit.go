@@ -87,8 +87,13 @@ func awaitWarning(grace time.Duration, ask func() (string, error)) (time.Duratio
 // warnOfLimit tells the head when its job's time is nearly up. It runs in the
 // launcher, since an agent in a container has no squeue.
 func warnOfLimit(job string, grace time.Duration, addr string, seed []byte) {
+	var limit string
 	grace, limited := awaitWarning(grace, func() (string, error) {
-		return slurm(slurmTimeout, "squeue", "--noheader", "--jobs="+job, "--format=%L %l")
+		said, err := slurm(slurmTimeout, "squeue", "--noheader", "--jobs="+job, "--format=%L %l")
+		if fields := strings.Fields(said); len(fields) == 2 {
+			limit = fields[1]
+		}
+		return said, err
 	})
 	if !limited {
 		return
@@ -98,7 +103,7 @@ func warnOfLimit(job string, grace time.Duration, addr string, seed []byte) {
 	head, err := connect(ctx, addr, seed)
 	if err == nil {
 		defer head.Close()
-		err = head.Expire(ctx, grace)
+		err = head.Expire(ctx, agentapi.Expiry{Grace: grace, Reason: fmt.Sprintf("Slurm job %s is about to reach its time limit of %s", job, limit)})
 	}
 	if err != nil {
 		slog.Warn("cannot warn the job of its time limit", "error", err)

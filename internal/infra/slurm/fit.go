@@ -125,7 +125,7 @@ func (d demand) barred(p slurmtext.Partition, options []slurmtext.Option) string
 	case n > p.MaxNodes && p.MaxNodes > 0:
 		return "takes no job of over " + count(p.MaxNodes, "node")
 	case limit > p.MaxTime && p.MaxTime > 0:
-		return "takes no job longer than " + p.MaxTime.String()
+		return "takes no job longer than " + p.MaxTime.String() + " (`time` in slurm.sbatch_options)"
 	}
 	return ""
 }

@@ -146,7 +146,7 @@ func (c *session) tidy(ctx context.Context, q queue, allocations []domain.Alloca
 			continue
 		}
 		ids = append(ids, job.ID)
-		c.update(watches[i], func(st *state) { st.gaveUp = why })
+		c.update(watches[i], func(st *state) { st.gaveUp, st.hopeless = why, job.Hopeless() })
 	}
 	if len(ids) == 0 {
 		return
@@ -191,6 +191,7 @@ func (c *session) judge(ctx context.Context, a domain.Allocation, w *watch) (dom
 		}
 		job.ID = seen.Handle
 		seen.State, seen.Reason = domain.AllocationEnded, c.verdict(job, st, w.dir, string(tail.Stdout), tail.ExitCode == 0)
+		seen.Refused = st.hopeless && seen.Reason == st.gaveUp
 	case st.started != nil:
 		seen.State, seen.Reason = domain.AllocationRunning, ""
 	case valid && job.Phase() == slurmtext.Waiting:

@@ -35,8 +35,9 @@ type state struct {
 	over time.Time
 	// unreachable is since when a dial has failed; srunAfter is when one may next cost a step.
 	unreachable, srunAfter time.Time
-	// gaveUp says why we have cancelled the job in the queue.
-	gaveUp string
+	// gaveUp says why we have cancelled the job in the queue; hopeless, that it was not for want of time.
+	gaveUp   string
+	hopeless bool
 	// announced lists the records whose coming has ended an Await.
 	announced []string
 }

@@ -123,6 +123,7 @@ CREATE TABLE allocations (
     handle         TEXT NOT NULL DEFAULT '',
     nodes          TEXT NOT NULL DEFAULT 'null',
     reason         TEXT NOT NULL DEFAULT '',
+    refused        BOOLEAN NOT NULL DEFAULT FALSE,
     notice         TEXT NOT NULL DEFAULT '',
     journal_offset BIGINT NOT NULL DEFAULT 0,
     self_release   TEXT NOT NULL DEFAULT '',

@@ -127,11 +127,7 @@ func (c counter) warned(signal string) {
 	}
 }
 
-func (l *lab) managed(id int) rest.ManagedTask {
-	l.t.Helper()
-	outcome := harness.Ask[rest.JobOutcome](l.World, "/jobs/wait", rest.JobsWaitBody{ManagedRef: rest.ManagedRef{JobID: &id}, Timeout: new(0.0)})
-	return outcome.Tasks[0]
-}
+func (l *lab) managed(id int) rest.ManagedTask { return l.Tasks(id)[0] }
 
 // awaitRunning waits for an attempt of a managed job to run, and returns the job's row.
 func (l *lab) awaitRunning(id, attempt int) (row rest.ManagedTask) {

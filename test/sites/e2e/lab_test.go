@@ -74,7 +74,7 @@ func (l *lab) usePort(port int) {
 // hosts writes ~/.slurm/config: the given entries, and what they leave unsaid.
 func (l *lab) hosts(entries string) {
 	l.Write(filepath.Join(l.Home, ".slurm", "config"), fmt.Sprintf(
-		"%sHost *\n  HostName %s\n  User %s\n  IdentityFile %s\n  IdentitiesOnly yes\n", entries, l.site.Login, l.user.Name, l.site.SSHKey))
+		"%sHost hpc other\n  HostName %s\nHost *\n  User %s\n  IdentityFile %s\n  IdentitiesOnly yes\n", entries, l.site.Login, l.user.Name, l.site.SSHKey))
 }
 
 // partition makes one that other tests do not see.

@@ -68,8 +68,11 @@ func TestAJobThatSlurmRefusesIsNotRetried(t *testing.T) {
 	require.Regexp(t, `(?s)FAILED_PRECHECKS.*Requested reservation is invalid`, refused.Stderr)
 
 	partition := l.partition("c1", "MaxTime=10")
-	refused = l.Exits(domain.ExitFailed, "jobs", "launch", "--infra", "slurm/hpc/"+partition, "--config", "slurm.sbatch_options.time=60", "echo never")
+	// A QoS may lift a partition's limit, so only the queue can tell.
+	refused = l.Exits(domain.ExitFailed, "jobs", "launch", "--infra", "slurm/hpc/"+partition,
+		"--config", "slurm.sbatch_options.time=60", "--config", "slurm.sbatch_options.qos=any", "echo never")
 	require.Regexp(t, `(?s)FAILED_PRECHECKS.*PartitionTimeLimit`, refused.Stderr)
+	require.Equal(t, "CANCELLED", l.site.Exec("login", "squeue", "--noheader", "--states=all", "--user", l.user.Name, "--format=%T"))
 }
 
 func TestAJobWaitsForASiteThatIsOutOfReach(t *testing.T) {

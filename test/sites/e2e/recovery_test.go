@@ -36,7 +36,7 @@ func TestRecoveryFromScancel(t *testing.T) {
 func TestRecoveryFromTheTimeLimit(t *testing.T) {
 	l := sharingLab(t, site.PortKey)
 	c := l.count(2, "infra: slurm, job_recovery: {warning_signal: USR1, grace_period: 30s}", "--config", "slurm.sbatch_options.time=1")
-	c.resumes("Slurm job %s .*time limit")
+	c.resumes("Slurm job %s is about to reach its time limit of 1:00")
 	c.warned("USR1")
 }
 
