@@ -29,7 +29,7 @@ func (f *Fleet) Offers(ctx context.Context, user domain.User, t *task.Task) ([]d
 			misses = append(misses, fmt.Sprintf("%s: %v", want, err))
 		}
 		for _, p := range found {
-			p.Candidate, p.Image = i, imageOn(p, want)
+			p.Candidate, p.Image = i, ImageOn(p.Site, want)
 			offers = append(offers, p)
 		}
 	}

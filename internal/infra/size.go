@@ -37,9 +37,9 @@ func Size(want task.Resources, nodeCPUs, nodeGB float64) (cpus, memoryGB, gpus f
 	return cpus, memoryGB, gpus
 }
 
-// imageOn returns the image that a candidate wants in a place, or "".
-func imageOn(p domain.Placement, want task.Resources) string {
-	return cmp.Or(want.ImageByRegion[p.Site], want.ImageByRegion[""], want.ImageID)
+// ImageOn returns the image that a candidate wants on a site, or "".
+func ImageOn(site string, want task.Resources) string {
+	return cmp.Or(want.ImageByRegion[site], want.ImageByRegion[""], want.ImageID)
 }
 
 func askedGB(m task.Memory, cpus float64) float64 {
@@ -61,8 +61,8 @@ func Misfit(p domain.Placement, nodes int, want task.Resources, exec bool) strin
 		return fmt.Sprintf("it asks for %d nodes", nodes)
 	case want.Accelerator != nil && (want.Accelerator.Count > p.GPUs || !gpu.Matches(*want.Accelerator, p.GPU)):
 		return "it asks for " + want.Accelerator.String()
-	case imageOn(p, want) != "" && imageOn(p, want) != p.Image:
-		return "it asks for the image " + imageOn(p, want)
+	case ImageOn(p.Site, want) != "" && ImageOn(p.Site, want) != p.Image:
+		return "it asks for the image " + ImageOn(p.Site, want)
 	case exec:
 		return ""
 	case want.CPUs.Value > p.CPUs:

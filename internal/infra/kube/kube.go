@@ -47,6 +47,8 @@ type Provider struct {
 	mu       sync.Mutex
 	accesses map[string]*access
 	sites    map[infra.Login]*site
+
+	inquiries inquiries
 }
 
 var _ infra.Provider = (*Provider)(nil)

@@ -1,55 +1,194 @@
 package kube
 
 import (
-	"cmp"
 	"context"
-	"math"
-	"strconv"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/aloft-run/aloft/internal/agent/pod/poddir"
+	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
+	"github.com/aloft-run/aloft/internal/infra/kube/kubenode"
+	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/task"
 )
 
-// manifest is what an allocation is made of.
-type manifest struct {
-	pods     []*corev1.Pod // by rank
-	services []*corev1.Service
-	timeout  time.Duration // provision_timeout; negative is for ever
-}
+const (
+	// Once one context has a place, the others get this long to answer, or the shorter time if they failed when last asked.
+	grace, shortGrace = 2 * time.Second, 100 * time.Millisecond
+	// maxPods keeps a slip of the hand from flooding a context whose nodes cannot be seen.
+	maxPods = 5000
+)
 
-func (p *Provider) namespaceSetting(string) string { return "" }
+// misfitError says that a context works, but has no place for a task.
+type misfitError struct{ error }
+
+func (e misfitError) Unwrap() error { return e.error }
 
 // Offers implements [infra.Provider].
-func (p *Provider) Offers(_ context.Context, _ domain.User, t *task.Task, want task.Resources) ([]domain.Placement, error) {
-	file, err := p.kubeconfig()
-	if err != nil || file.CurrentContext == "" {
-		return nil, err
+func (p *Provider) Offers(ctx context.Context, user domain.User, t *task.Task, want task.Resources) ([]domain.Placement, error) {
+	named := want.Infra.Provider != ""
+	names, settings, err := p.allowed(want.Infra.Region)
+	if err == nil {
+		_, err = findKubectl()
 	}
-	cpus, memory, _ := infra.Size(want, math.MaxInt32, math.MaxInt32)
-	return []domain.Placement{{Kind: task.Kubernetes, Site: cmp.Or(want.Infra.Region, file.CurrentContext), Nodes: t.NumNodes, CPUs: cpus, MemoryGB: memory}}, nil
+	switch {
+	case !named && isNoContexts(err):
+		return nil, nil
+	case err != nil:
+		if want.Infra == (task.Infra{}) {
+			progress.Warn(ctx, "Skipping kubernetes: %v", err)
+		}
+		return nil, err
+	case want.Infra.Zone != "":
+		return nil, domain.Errorf(domain.ErrUnavailable, "Kubernetes has no zones; choose nodes with a nodeSelector in pod_config")
+	case t.NumNodes > maxPods:
+		return nil, domain.Errorf(domain.ErrUnavailable, "a cluster on Kubernetes has at most %d nodes; ask for fewer", maxPods)
+	}
+
+	alone := *t
+	alone.Candidates = []task.Resources{want}
+	placed := make(chan struct{})
+	havePlace := sync.OnceFunc(func() { close(placed) })
+	answers, errs := sideBySide(names, func(name string) ([]domain.Placement, error) {
+		offers, err := p.offersIn(ctx, name, demand{user, settings.Context(name), &alone}, placed)
+		if err == nil {
+			havePlace()
+		}
+		return offers, err
+	})
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	offers := slices.Concat(answers...)
+	for i, err := range errs {
+		if _, misfit := errors.AsType[misfitError](err); err != nil && !misfit && (len(offers) > 0 || !named) {
+			progress.Warn(ctx, "Skipping kubernetes/%s: %v", names[i], err)
+		}
+	}
+	if len(offers) > 0 {
+		return offers, nil
+	}
+	if err = refusal(names, errs); !named { // many a kubeconfig names a cluster that is long gone
+		err = domain.Errorf(domain.ErrUnavailable, "%v", err)
+	}
+	return nil, err
 }
 
-func (p *Provider) manifest(_ context.Context, k *access, a domain.Allocation, _ *task.Task) (manifest, error) {
-	m := manifest{timeout: 10 * time.Second}
-	for rank := range a.Placement.Nodes {
-		labels := p.labels(a)
-		labels[labelRank] = strconv.Itoa(rank)
-		m.pods = append(m.pods, &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Name: podName(a, rank), Namespace: k.namespace, Labels: labels, Annotations: map[string]string{annotationCluster: a.ClusterName}},
-			Spec: corev1.PodSpec{
-				RestartPolicy: corev1.RestartPolicyNever,
-				Containers: []corev1.Container{{
-					Name: "task", Image: a.Placement.Image, Command: waitCommand, VolumeMounts: []corev1.VolumeMount{{Name: "aloft", MountPath: poddir.Root}},
-				}},
-				Volumes: []corev1.Volume{{Name: "aloft", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}},
-			},
-		})
+// refusal joins the errors of all contexts. It is a passing error if one of them is, since that context may yet have a place.
+func refusal(names []string, errs []error) error {
+	if _, misfit := errors.AsType[misfitError](errs[0]); len(errs) == 1 && !misfit {
+		return errs[0]
+	} else if len(errs) == 1 {
+		return fmt.Errorf("context %s: %w", names[0], errs[0])
 	}
-	return m, nil
+	text := "no Kubernetes context will do:"
+	for i, err := range errs {
+		text += fmt.Sprintf("\n    %s: %v", names[i], err)
+	}
+	if slices.ContainsFunc(errs, func(err error) bool { return domain.KindOf(err) == "" }) {
+		return errors.New(text)
+	}
+	return domain.Errorf(domain.ErrUnavailable, "%s", text)
+}
+
+// demand is a task with one candidate, and the settings of the context that is asked for it.
+type demand struct {
+	user     domain.User
+	settings config.KubeContext
+	task     *task.Task
+}
+
+// offersIn asks one context. It gives up soon after placed is closed.
+func (p *Provider) offersIn(ctx context.Context, name string, d demand, placed <-chan struct{}) ([]domain.Placement, error) {
+	began := time.Now()
+	k, err := p.access(name)
+	if err != nil {
+		return nil, err
+	}
+	q := p.inquire(k, d.settings.GPUResource, recently())
+	patience := grace
+	if q.afterFailure {
+		patience = shortGrace
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-placed:
+			time.AfterFunc(patience, cancel)
+		case <-ctx.Done():
+		}
+	}()
+	for {
+		f, err := q.wait(ctx)
+		var offers []domain.Placement
+		if err == nil {
+			offers, err = p.place(ctx, k, d, f)
+		}
+		switch {
+		case err == nil:
+			return offers, nil
+		case ctx.Err() != nil:
+			return nil, errors.New("it has not answered; `aloft check k8s` says why")
+		case q.err != nil || !f.at.Before(began):
+			return nil, err
+		}
+		q = p.inquire(k, d.settings.GPUResource, began) // the context may have changed
+	}
+}
+
+// place returns the places that a context with the given facts has for a demand.
+func (p *Provider) place(ctx context.Context, k *access, d demand, f facts) ([]domain.Placement, error) {
+	want := d.task.Candidates[0]
+	image := infra.ImageOn(k.name, want)
+	if image == "" && len(want.ImageByRegion) > 0 {
+		return nil, domain.Errorf(domain.ErrInvalid, "image_id has no entry for %s; add one, or give one image for all contexts", k.name)
+	}
+	offers, err := kubenode.Fit(f.nodes, d.task.NumNodes, want)
+	if err != nil && (f.hidden || d.settings.Autoscaler != "") {
+		offers = make([]domain.Placement, 1)
+		offers[0], err = kubenode.Blind(d.task.NumNodes, want)
+	}
+	if err != nil {
+		return nil, misfitError{err}
+	}
+	var admitted []domain.Placement
+	for _, place := range offers {
+		place.Kind, place.Site, place.Image = task.Kubernetes, k.name, image
+		if err = p.rehearse(ctx, k, d, f, place); err == nil {
+			admitted = append(admitted, place)
+		}
+	}
+	if len(admitted) == 0 {
+		return nil, err
+	}
+	return admitted, nil
+}
+
+// rehearse finds what would keep a place's pods from ever being made.
+func (p *Provider) rehearse(ctx context.Context, k *access, d demand, f facts, place domain.Placement) error {
+	shape, err := f.shape(d.settings, d.task, place)
+	if err != nil {
+		return err
+	}
+	a := sample("aloft", place)
+	pod, err := shape.Pod(p.core(k, a, 0), baseName(a))
+	if err != nil {
+		return err
+	}
+	if err := kubenode.OverQuota(f.quotas, pod, place.Nodes); err != nil {
+		return misfitError{err}
+	}
+	if !shape.Customized() {
+		return nil
+	}
+	_, err = k.client.CoreV1().Pods(k.namespace).Create(ctx, pod, dryRun)
+	if err = k.explain(err); domain.KindOf(err) == domain.ErrUnavailable { // the quota is used up for now
+		return nil
+	}
+	return err
 }

@@ -82,7 +82,7 @@ func Claim(settings config.KubeContext, meta metav1.ObjectMeta, v domain.VolumeS
 func withCustom(settings config.KubeContext, meta metav1.ObjectMeta, more map[string]string) metav1.ObjectMeta {
 	labels, annotations := map[string]string{}, map[string]string{}
 	for _, patch := range settings.Patches {
-		custom, _ := metadataOf(patch) // CheckSettings and Pod report that
+		custom, _ := metadataOf(patch) // Pod reports that
 		maps.Copy(labels, custom.Labels)
 		maps.Copy(annotations, custom.Annotations)
 	}

@@ -16,10 +16,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-
-	"github.com/aloft-run/aloft/internal/config"
-	"github.com/aloft-run/aloft/internal/domain"
-	"github.com/aloft-run/aloft/internal/task"
 )
 
 // intact names the first part of a core that a pod has lost or changed.
@@ -124,15 +120,6 @@ func check(pod *corev1.Pod) error {
 		paths = append(paths, path.Clean(m.MountPath))
 	}
 	return blame("the pod", checkMetadata(metadata{pod.Labels, pod.Annotations}))
-}
-
-// CheckSettings finds what in a context's settings would make every launch fail.
-func CheckSettings(settings config.KubeContext, core *corev1.Pod) error {
-	s, err := New(settings, &task.Task{Candidates: []task.Resources{{}}}, domain.Placement{Nodes: 1, CPUs: 1, MemoryGB: 1})
-	if err == nil {
-		_, err = s.Pod(core, core.Name)
-	}
-	return err
 }
 
 // Probe returns a pod that the `baseline` level admits and `restricted` does not. It is for a dry run, to learn which holds.

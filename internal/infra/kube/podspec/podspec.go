@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"maps"
 	"math"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/infra/kube/kubenode"
 	"github.com/aloft-run/aloft/internal/task"
 )
 
@@ -28,13 +30,14 @@ const (
 	restrictedUser = 1000
 	// shmVolume is named as SkyPilot names it, so that a pod_config written for that finds it.
 	shmVolume = "dshm"
-	nvidiaGPU = "nvidia.com/gpu"
 )
 
 // Shape is what all the pods of one allocation have in common.
 type Shape struct {
 	// GPUs says how to ask for the placement's GPUs.
-	GPUs GPUs
+	GPUs kubenode.Selector
+	// RuntimeClass is for pods with GPUs, if the context needs one.
+	RuntimeClass string
 	// Restricted makes the pods meet the pod security level of that name.
 	Restricted bool
 	// Timeout is how long a pod may be unschedulable. Negative is for ever.
@@ -44,15 +47,6 @@ type Shape struct {
 	want     task.Resources
 	place    domain.Placement
 	mounts   []Mount
-}
-
-// GPUs is how a context hands out GPUs of one model.
-type GPUs struct {
-	Resource corev1.ResourceName // empty is NVIDIA's
-	// A pod goes only to a node whose Label has one of the Values, if there are any.
-	Label        string
-	Values       []string
-	RuntimeClass string
 }
 
 // New returns the shape of a task's pods in a place. Its errors are a *domain.Error, like all of this package.
@@ -105,6 +99,7 @@ func (s *Shape) Pod(core *corev1.Pod, group string) (*corev1.Pod, error) {
 	// These come last, since a patch replaces such lists whole.
 	s.steer(pod)
 	s.enqueue(pod, group)
+	giveTemp(pod)
 	return pod, check(pod)
 }
 
@@ -135,8 +130,8 @@ func (s *Shape) furnish(pod *corev1.Pod) {
 		gpus := corev1.ResourceList{s.gpuResource(): *resource.NewQuantity(int64(s.place.GPUs), resource.DecimalSI)}
 		maps.Copy(c.Resources.Requests, gpus)
 		maps.Copy(c.Resources.Limits, gpus)
-		if s.GPUs.RuntimeClass != "" {
-			spec.RuntimeClassName = &s.GPUs.RuntimeClass
+		if s.RuntimeClass != "" {
+			spec.RuntimeClassName = &s.RuntimeClass
 		}
 	} else if !slices.ContainsFunc(c.Env, func(e corev1.EnvVar) bool { return e.Name == "NVIDIA_VISIBLE_DEVICES" }) {
 		// CUDA images say "all", and NVIDIA's runtime would then show the pod the GPUs of others.
@@ -144,7 +139,7 @@ func (s *Shape) furnish(pod *corev1.Pod) {
 	}
 }
 
-func (s *Shape) gpuResource() corev1.ResourceName { return cmp.Or(s.GPUs.Resource, nvidiaGPU) }
+func (s *Shape) gpuResource() corev1.ResourceName { return cmp.Or(s.GPUs.Resource, kubenode.NVIDIA) }
 
 func (s *Shape) size(times float64) corev1.ResourceList {
 	list := corev1.ResourceList{
@@ -182,18 +177,32 @@ func (s *Shape) steer(pod *corev1.Pod) {
 	spec.Tolerations = append(spec.Tolerations, corev1.Toleration{
 		Key: string(s.gpuResource()), Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule,
 	})
-	if len(s.GPUs.Values) == 0 {
+	if len(s.GPUs.AnyOf) == 0 {
 		return
 	}
 	required := made(&made(&made(&spec.Affinity).NodeAffinity).RequiredDuringSchedulingIgnoredDuringExecution)
 	if len(required.NodeSelectorTerms) == 0 {
 		required.NodeSelectorTerms = make([]corev1.NodeSelectorTerm, 1)
 	}
-	for i := range required.NodeSelectorTerms {
-		term := &required.NodeSelectorTerms[i]
-		term.MatchExpressions = append(term.MatchExpressions, corev1.NodeSelectorRequirement{
-			Key: s.GPUs.Label, Operator: corev1.NodeSelectorOpIn, Values: s.GPUs.Values,
-		})
+	var terms []corev1.NodeSelectorTerm // of which a node must meet one
+	for _, theirs := range required.NodeSelectorTerms {
+		for _, ours := range s.GPUs.AnyOf {
+			term := *theirs.DeepCopy()
+			term.MatchExpressions = append(term.MatchExpressions, ours)
+			terms = append(terms, term)
+		}
+	}
+	required.NodeSelectorTerms = terms
+}
+
+// giveTemp keeps /tmp writable under a read-only root.
+func giveTemp(pod *corev1.Pod) {
+	const name, dir = "aloft-tmp", "/tmp"
+	c := &pod.Spec.Containers[0]
+	readOnly := c.SecurityContext != nil && c.SecurityContext.ReadOnlyRootFilesystem != nil && *c.SecurityContext.ReadOnlyRootFilesystem
+	if readOnly && !slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return path.Clean(m.MountPath) == dir }) {
+		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: dir})
 	}
 }
 
