@@ -26,14 +26,14 @@ func clusters(q querier, f *filter, order string) ([]domain.Cluster, error) {
 		return []any{
 			&c.ID, &c.Name, &c.Owner.ID, &c.Owner.Name, &c.Owner.Role, &c.Workspace, &c.Status, asJSON(&c.Placement), &c.EverUp,
 			asJSON(&c.Autostop), &c.LaunchRequest, micros{&c.LaunchedAt}, &c.LastUse, &c.LastEvent, &c.TaskID, &c.JobID,
-			&a.ID, &a.Owner, &a.RequestID, &a.State, &a.Handle, asJSON(&a.Nodes), &a.Reason, &a.Notice, &a.JournalOffset, &a.SelfRelease,
+			&a.ID, &a.Owner, &a.RequestID, &a.State, &a.Handle, asJSON(&a.Nodes), &a.Reason, &a.Refused, &a.Notice, &a.JournalOffset, &a.SelfRelease,
 			micros{&a.CreatedAt},
 		}
 	}, `SELECT c.id, c.name, u.id, u.name, u.role, c.workspace, c.status, c.placement, c.ever_up,
 			c.autostop, c.launch_request, c.launched_at, c.last_use, c.last_event, c.task_id, c.job_id,
 			COALESCE(a.id, ''), COALESCE(a.owner, ''), COALESCE(a.request_id, ''), COALESCE(a.state, ''), COALESCE(a.handle, ''),
-			COALESCE(a.nodes, 'null'), COALESCE(a.reason, ''), COALESCE(a.notice, ''), COALESCE(a.journal_offset, 0), COALESCE(a.self_release, ''),
-			COALESCE(a.created_at, 0)
+			COALESCE(a.nodes, 'null'), COALESCE(a.reason, ''), COALESCE(a.refused, FALSE), COALESCE(a.notice, ''), COALESCE(a.journal_offset, 0),
+			COALESCE(a.self_release, ''), COALESCE(a.created_at, 0)
 		FROM clusters c JOIN users u ON u.id = c.owner LEFT JOIN allocations a ON a.cluster_id = c.id AND a.held`+f.String()+order, f.args...)
 	found := make([]domain.Cluster, len(rows))
 	for i, r := range rows {
