@@ -143,7 +143,7 @@ func TestGraceEndsInSIGKILL(t *testing.T) {
 	c := newSite(t).cluster(2)
 	c.manage(attempt(1, `trap '' TERM; echo $$ >> "$SHARED/pids"; `+idle))
 	c.awaitLog(1, "ready", 2)
-	require.NoError(t, c.head.Expire(c.ctx, agentapi.Expiry{Grace: 300*time.Millisecond}))
+	require.NoError(t, c.head.Expire(c.ctx, agentapi.Expiry{Grace: 300 * time.Millisecond}))
 	e, _ := c.outcome()
 	require.Equal(t, domain.CauseTimeLimit, e.Cause)
 	require.Equal(t, []int{137, 137}, e.ExitCodes)

@@ -11,6 +11,8 @@ import (
 	"os"
 
 	"github.com/aloft-run/aloft/internal/agent"
+	"github.com/aloft-run/aloft/internal/agent/pod"
+	"github.com/aloft-run/aloft/internal/agent/pod/poddir"
 	"github.com/aloft-run/aloft/internal/agent/proc"
 	"github.com/aloft-run/aloft/internal/agent/relayd"
 	"github.com/aloft-run/aloft/internal/agent/slurmjob"
@@ -37,7 +39,8 @@ func main() {
 	flag.Parse()
 	commands := map[string]func() error{"serve": serve, "version": version, proc.ShimArg: proc.Shim,
 		"relay": relay, relayd.EnvironmentArg: relayd.PrintEnvironment,
-		jobdir.LaunchArg: slurmjob.Launch, jobdir.NodeArg: slurmjob.Node, jobdir.PipeArg: slurmjob.Pipe}
+		jobdir.LaunchArg: slurmjob.Launch, jobdir.NodeArg: slurmjob.Node, jobdir.PipeArg: slurmjob.Pipe,
+		poddir.FirstArg: pod.First, poddir.CallArg: pod.Call, poddir.PipeArg: pod.Pipe}
 	run := commands[flag.Arg(0)]
 	if run == nil || flag.NArg() != 1 {
 		flag.Usage()

@@ -131,6 +131,7 @@ func (a *agent) pullRank(w http.ResponseWriter, r *http.Request) {
 	case out.ExitCode != nil:
 		w.Header().Set(wire.HeaderExit, strconv.Itoa(*out.ExitCode))
 		w.Header().Set(wire.HeaderCause, string(out.Cause))
+		w.Header().Set(wire.HeaderOOM, strconv.FormatBool(out.OOM))
 	default:
 		w.Header().Set("Content-Length", strconv.Itoa(len(out.Data)))
 		_, _ = w.Write(out.Data) // if it is lost, the head asks for the same offset again

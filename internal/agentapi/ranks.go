@@ -71,6 +71,8 @@ type RankOutput struct {
 	ExitCode *int
 	// Cause goes with ExitCode if the node has been told to end. The code then says nothing of the task.
 	Cause domain.EndCause
+	// OOM goes with an ExitCode other than 0 if the kernel killed a process of the node for memory while the rank ran.
+	OOM bool
 }
 
 // StartRank starts a script unless its id has been started or stopped before.
@@ -88,7 +90,7 @@ func (c *Client) PullRank(ctx context.Context, pull RankPull, buf []byte) (RankO
 	defer resp.Body.Close()
 	if text := resp.Header.Get(wire.HeaderExit); text != "" {
 		code, err := strconv.Atoi(text)
-		return RankOutput{ExitCode: &code, Cause: domain.EndCause(resp.Header.Get(wire.HeaderCause))}, err
+		return RankOutput{ExitCode: &code, Cause: domain.EndCause(resp.Header.Get(wire.HeaderCause)), OOM: resp.Header.Get(wire.HeaderOOM) == "true"}, err
 	}
 	n, err := io.ReadFull(resp.Body, buf[:min(int64(len(buf)), max(resp.ContentLength, 0))])
 	if err != nil {

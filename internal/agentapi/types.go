@@ -46,6 +46,8 @@ type Config struct {
 	Lasting string `json:"lasting,omitempty"`
 	// OneMachine says that the site is this machine alone, with no scheduler.
 	OneMachine bool `json:"one_machine,omitempty"`
+	// MemoryEvents is the cgroup file that counts the node's OOM kills, if the node has a cgroup to itself.
+	MemoryEvents string `json:"memory_events,omitempty"`
 }
 
 // Node is one member of a cluster.

@@ -196,6 +196,10 @@ func (e *execution) failure(stage agentapi.Stage, node string, x exit) agentapi.
 		return e.fault("%s could not run the job: %v", node, x.err)
 	}
 	result := agentapi.Event{Status: domain.JobFailed, ExitCode: &x.code, Reason: fmt.Sprintf("%s exited with code %d on %s", stage, x.code, node)}
+	if x.oom {
+		result.Reason = "OOMKilled: " + result.Reason + ", which ran out of memory; ask for more, or use less"
+		e.log.Note("%s", result.Reason)
+	}
 	if stage == agentapi.StageSetup {
 		result.Status = domain.JobFailedSetup
 	}

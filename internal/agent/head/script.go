@@ -23,6 +23,7 @@ type script struct {
 type exit struct {
 	code  int
 	cause domain.EndCause
+	oom   bool
 	err   error
 }
 
@@ -67,7 +68,7 @@ func (s script) run(ctx context.Context) exit {
 			return exit{err: err}
 		}
 		if out.ExitCode != nil {
-			return exit{code: *out.ExitCode, cause: out.Cause}
+			return exit{code: *out.ExitCode, cause: out.Cause, oom: out.OOM}
 		}
 		write(out.Data)
 		pull.Offset += int64(len(out.Data))

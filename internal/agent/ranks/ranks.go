@@ -56,6 +56,7 @@ type rank struct {
 
 	term, warning sync.Once   // the first guards SIGTERM, whoever asks for it
 	told          atomic.Bool // the agent has signalled it, so its end is no surprise
+	oom           atomic.Bool // see [agentapi.RankOutput]
 }
 
 // New returns a Runner whose scripts live in h.
@@ -108,6 +109,7 @@ func (r *Runner) start(ctx context.Context, k *rank, spec agentapi.RankSpec) err
 	if err != nil {
 		return err
 	}
+	kills := oomKills(r.config.MemoryEvents)
 	c, err := command(r.home, spec, output)
 	if err == nil {
 		k.process, err = r.launcher.Start(c, output, lock)
@@ -118,6 +120,7 @@ func (r *Runner) start(ctx context.Context, k *rank, spec agentapi.RankSpec) err
 	}
 	go func() {
 		code := k.process.Wait().Code
+		k.oom.Store(code != 0 && oomKills(r.config.MemoryEvents) > kills)
 		output.Close()
 		if spec.ID.Stage.OfTask() {
 			r.awaitSignal(k, code, spec.Attempt != nil)
@@ -131,9 +134,10 @@ func (r *Runner) start(ctx context.Context, k *rank, spec agentapi.RankSpec) err
 
 // PullRank waits for output at the offset, or for the rank's end, and forgets what lies before.
 func (r *Runner) PullRank(ctx context.Context, pull agentapi.RankPull, buf []byte) (agentapi.RankOutput, error) {
-	out, err := r.rank(pull.ID).output.pull(ctx, pull.Offset, buf)
+	k := r.rank(pull.ID)
+	out, err := k.output.pull(ctx, pull.Offset, buf)
 	if out.ExitCode != nil {
-		out.Cause = r.fate()
+		out.Cause, out.OOM = r.fate(), k.oom.Load()
 	}
 	return out, err
 }

@@ -42,6 +42,9 @@ const HeaderExit = "Aloft-Exit-Code"
 // HeaderCause goes with [HeaderExit] if the node has been told to end, and holds the domain.EndCause.
 const HeaderCause = "Aloft-End-Cause"
 
+// HeaderOOM goes with [HeaderExit], and is "true" if the rank failed after an OOM kill on its node.
+const HeaderOOM = "Aloft-Oom"
+
 // QueryRelease is the parameter of [PathShutdown] that holds the domain.Release. An older agent ignores it.
 const QueryRelease = "release"
 

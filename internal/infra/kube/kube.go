@@ -44,9 +44,14 @@ type Provider struct {
 	life    context.Context // of watches and deliveries
 	end     context.CancelFunc
 
+	agents     agentCache
+	news       bell          // of any pod
+	deliveries chan struct{} // holds a token for each agent on its way to a pod
+
 	mu       sync.Mutex
 	accesses map[string]*access
 	sites    map[infra.Login]*site
+	watches  map[place]*watch
 
 	inquiries inquiries
 }
@@ -59,7 +64,10 @@ var hush = sync.OnceFunc(func() { klog.SetLogger(logr.Discard()) })
 // New returns a provider that has contacted nothing yet.
 func New(options Options) *Provider {
 	hush()
-	p := &Provider{options: options, accesses: map[string]*access{}, sites: map[infra.Login]*site{}}
+	p := &Provider{
+		options: options, deliveries: make(chan struct{}, maxDeliveries),
+		accesses: map[string]*access{}, sites: map[infra.Login]*site{}, watches: map[place]*watch{},
+	}
 	p.life, p.end = context.WithCancel(context.Background())
 	return p
 }

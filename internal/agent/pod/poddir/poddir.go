@@ -5,7 +5,7 @@ package poddir
 
 import "github.com/aloft-run/aloft/internal/agentapi"
 
-// The pod's one writable volume, and what is in it.
+// The pod's own folder, which is writable whatever the image, and what is in it.
 const (
 	Root    = "/aloft"
 	Agent   = Root + "/agent"
@@ -16,43 +16,64 @@ const (
 	Waiter  = Root + "/waiter"  // the process id of the shell that runs WaitScript
 )
 
+// TerminationLog is the file whose content Kubernetes keeps in the pod's status.
+const TerminationLog = "/dev/termination-log"
+
 // The agent's commands.
 const (
 	// FirstArg is the pod's first process.
 	FirstArg = "pod"
 	// CallArg passes a [Call] from standard input to the first process, and prints its [Answer].
 	CallArg = "pod-call"
-	// PipeArg joins standard input and output to the agent's port.
+	// PipeArg writes PipeReady, and then joins standard input and output to the agent's port.
 	PipeArg = "pod-pipe"
 )
 
-// ExitUnclaimed is how a pod ends that was sent no agent for an hour, and so frees its GPUs.
-const ExitUnclaimed = 75
+// PipeReady is what a pipe writes before the agent's bytes.
+const PipeReady = "ready\n"
 
-// WaitScript is the pod's command. It waits for the agent and becomes it; SIGUSR1 makes it look at once.
-// In an image without sleep it reads a pipe that nothing writes to.
-const WaitScript = `trap : USR1; trap 'exit 143' TERM INT
+// How a pod's first process ends, apart from passing on the agent's exit code.
+const (
+	// ExitUnclaimed says that it was sent no agent for an hour, and so frees its GPUs.
+	ExitUnclaimed = 75
+	// ExitHalted follows [Call.Halt].
+	ExitHalted = 76
+)
+
+// WaitScript is the pod's command. It waits for the agent and becomes it. SIGWINCH, which harms no process,
+// makes it look at once. In an image without sleep it reads a pipe that nothing writes to.
+const WaitScript = `trap : WINCH; trap 'exit 143' TERM INT
 echo $$ >` + Waiter + ` || exit
-n=0
+aloft_waits=0
 until [ -x ` + Agent + ` ]; do
-  [ $((n += 1)) -le 3600 ] || exit 75
+  [ $((aloft_waits += 1)) -le 3600 ] || exit 75
   if command -v sleep >/dev/null; then sleep 1 & else : | read -r _ <>/proc/self/fd/0 & fi
   [ -x ` + Agent + ` ] || wait $!
 done
 [ -z "$!" ] || kill $! 2>/dev/null
 exec ` + Agent + ` ` + FirstArg
 
-// DeliverScript is run through exec, and reads a [Call] on one line. Unless the agent is there, it
-// prints "need" and the machine's GOARCH, and reads the agent up to the end of its input. Then it makes the call.
-const DeliverScript = `IFS= read -r call || exit
-agent=` + Agent + `
-if [ ! -x $agent ]; then
-  arch=$(cat /proc/sys/kernel/arch 2>/dev/null || uname -m 2>/dev/null || cat /proc/cpuinfo)
+// What [CallScript] prints first, on a line.
+const (
+	Have = "have"
+	Need = "need " // and the machine's GOARCH
+)
+
+// CallScript is run through exec. It says whether it needs the agent, reads a [Call] on one line and
+// then, if it does, the agent up to the end of its input. It ends with the call's [Answer].
+// Its last line keeps a shell from becoming the last command, which can cut standard input short.
+const CallScript = `agent=` + Agent + `
+if [ -x $agent ]; then
+  echo ` + Have + `
+  IFS= read -r call || exit
+else
+  arch=$(cat /proc/sys/kernel/arch 2>/dev/null || uname -m 2>/dev/null || cat /proc/cpuinfo) || exit
   case $arch in
-    x86_64 | *vendor_id*fpu*) echo need amd64 ;;
-    aarch64 | arm64 | *"CPU architecture: 8"*) echo need arm64 ;;
-    *) echo "need ${arch%%[!a-z0-9_]*}" ;;
+    x86_64 | *vendor_id*fpu*) echo ` + Need + `amd64 ;;
+    aarch64 | arm64 | *"CPU architecture: 8"*) echo ` + Need + `arm64 ;;
+    *) echo "` + Need + `${arch%%[!a-z0-9_]*}" ;;
   esac
+  IFS= read -r call || exit
   agent=$agent.$$
   cat >$agent || exit
   chmod 755 $agent || exit
@@ -62,9 +83,8 @@ exit $?`
 
 // Call is a request to the pod's first process. Each may be repeated.
 type Call struct {
-	// Digests are those of the server's agents, as SHA-256 in hex. An agent that has
-	// just been sent puts itself in place only if it has one of them.
-	Digests []string `json:"digests,omitempty"`
+	// Digest is that of the agent which follows the call, as SHA-256 in hex. It puts itself in place only if it matches.
+	Digest string `json:"digest,omitempty"`
 	// Start starts the node's agent. The first process chooses its folders and its port.
 	Start *agentapi.Config `json:"start,omitempty"`
 	// Lasting lists folders on volumes that outlive the pod. The first that can be written is used.
