@@ -89,7 +89,7 @@ func TestABareImageInARestrictedNamespace(t *testing.T) {
 	l.settings("  pod_config: {spec: {containers: [{securityContext: {readOnlyRootFilesystem: true}}]}}\n")
 	l.Write("input", "synced\n")
 	out := l.Run(small("launch", "-c", "bare", "--num-nodes", "2", "--workdir", ".", "--image-id", "docker:"+kubesite.Bare,
-		`cat input >$TMPDIR/x; cat $TMPDIR/x /proc/self/status; echo "in $IMAGE_NAME"; ! command -v sleep && ! (: >/x) 2>/dev/null`)...).Stdout
+		`cat input >${TMPDIR:-/tmp}/x; cat ${TMPDIR:-/tmp}/x /proc/self/status; echo "in $IMAGE_NAME"; ! command -v sleep && ! (: >/x) 2>/dev/null`)...).Stdout
 	require.Equal(t, 2, strings.Count(out, "synced"), out)
 	require.Contains(t, out, "in bare")
 	require.Regexp(t, `Uid:\s+[1-9]`, out)

@@ -42,8 +42,9 @@ const (
 
 // WaitScript is the pod's command. It waits for the agent and becomes it. SIGWINCH, which harms no process,
 // makes it look at once. In an image without sleep it reads a pipe that nothing writes to.
+// Kubernetes would turn $$ into $.
 const WaitScript = `trap : WINCH; trap 'exit 143' TERM INT
-echo $$ >` + Waiter + ` || exit
+echo ${$} >` + Waiter + ` || exit
 aloft_waits=0
 until [ -x ` + Agent + ` ]; do
   [ $((aloft_waits += 1)) -le 3600 ] || exit 75
