@@ -42,6 +42,7 @@ type Activities struct {
 	Uploads   *uploads.Store
 	Collector collect.Collector
 	Limits    store.Limits
+	Retention config.Retention
 	// CallbackOnServer keeps a task's event_callback from its node, since the worker runs it.
 	CallbackOnServer bool
 	Prompts          *prompt.Desk
@@ -72,7 +73,7 @@ func (a *Activities) with(ctx context.Context, requestID string, do func(context
 	defer heartbeat(ctx)()
 	w, err := a.load(ctx, requestID)
 	if err != nil {
-		return err
+		return verdict(ctx, err, redact.New(nil)) // final if the request has expired
 	}
 	var secrets []string
 	if w.spec != nil {

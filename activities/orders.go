@@ -24,7 +24,9 @@ type Order struct {
 // NextOrder says what a cluster's workflow should do now.
 func (a *Activities) NextOrder(ctx context.Context, clusterID string) (Order, error) {
 	c, err := a.Store.Cluster(ctx, clusterID)
-	if err != nil {
+	if domain.KindOf(err) == domain.ErrNoCluster { // it has ended, and expired since
+		return Order{Over: true}, nil
+	} else if err != nil {
 		return Order{}, err
 	}
 	var next Order
@@ -59,14 +61,22 @@ func (a *Activities) Interrupted(ctx context.Context, clusterID string, o Order)
 		return a.leaving(ctx, clusterID)
 	}
 	r, err := a.Store.Request(ctx, o.Request)
-	return r.Interrupted, err
+	return r.Interrupted, unlessExpired(err)
+}
+
+// unlessExpired is for a step that is repeated after a long stop: a request that has expired since had ended.
+func unlessExpired(err error) error {
+	if domain.KindOf(err) == domain.ErrNotFound {
+		return nil
+	}
+	return err
 }
 
 // Finish ends an order with a failure or, given none, with its result.
 func (a *Activities) Finish(ctx context.Context, requestID string, failure *domain.Error) error {
 	r, err := a.Store.Request(ctx, requestID)
 	if err != nil {
-		return err
+		return unlessExpired(err)
 	}
 	var result json.RawMessage
 	if failure == nil && (r.TaskID != "" || r.Name == domain.RequestStart) {

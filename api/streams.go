@@ -121,6 +121,11 @@ func (s *server) streamProvision(c echo.Context, body rest.ProvisionLogsBody) er
 		return invalid("cluster %q serves managed job %d; use `aloft jobs logs --controller %[2]d`", cluster.Name, cluster.JobID)
 	}
 	c.Response().Header().Set(rest.HeaderClusterHash, cluster.ID)
+	if _, err := s.Store.Request(c.Request().Context(), cluster.LaunchRequest); domain.KindOf(err) == domain.ErrNotFound {
+		return s.stream(c, domain.RequestLog(cluster.LaunchRequest), view{}, func(context.Context) ([]logs.Part, bool, error) {
+			return []logs.Part{{Line: "This log has expired; the setting api_server.requests_retention_hours says how long a launch's log is kept."}}, true, nil
+		})
+	}
 	c.Response().Header().Set(rest.HeaderStreamRequestID, cluster.LaunchRequest)
 	return s.streamRequestLog(c, cluster.LaunchRequest, view{body.Follow, body.Tail, body.Offset})
 }

@@ -37,6 +37,10 @@ func Run(ctx context.Context, temporal client.Client, steps *activities.Activiti
 	all.Go(func() { (&dispatcher{temporal: temporal, store: steps.Store, log: steps.Log}).run(ctx) })
 	all.Go(func() { admit(ctx, steps) })
 	all.Go(func() { newWatcher(steps).run(ctx) })
+	all.Go(func() { schedule(ctx, temporal.ScheduleClient(), steps.Retention.Every(), steps.Log) })
+	if steps.CallbackOnServer {
+		all.Go(func() { caller{steps.Store, steps.Home.TempDir(), callbackTimeout, steps.Log}.run(ctx) })
+	}
 	all.Wait()
 	return nil
 }

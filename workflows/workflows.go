@@ -28,6 +28,7 @@ func Register(r interface{ RegisterWorkflow(any) }) {
 	r.RegisterWorkflow(Inquiry)
 	r.RegisterWorkflow(ManagedJob)
 	r.RegisterWorkflow(Recovery)
+	r.RegisterWorkflow(JobRetention)
 }
 
 // steps lends its methods' names; the worker has the real one.

@@ -88,6 +88,9 @@ func run(ctx context.Context, home config.Home) error {
 	if err != nil {
 		return err
 	}
+	if err := db.SetCallbacks(ctx, settings.Jobs.CallbackOnServer); err != nil {
+		return err
+	}
 	files, err := blobs.Open(home.Path("blobs"))
 	if err != nil {
 		return err
@@ -97,6 +100,7 @@ func run(ctx context.Context, home config.Home) error {
 	steps := &activities.Activities{
 		Home: home, Store: db, Log: log, Prompts: new(prompt.Desk),
 		Limits:           store.Limits{Launching: settings.Jobs.Launching(), PerUser: settings.Jobs.PerUser(), PerSite: settings.Jobs.PerSite},
+		Retention:        settings.APIServer.Retention,
 		CallbackOnServer: settings.Jobs.CallbackOnServer,
 		Fleet:            fleet,
 		Uploads:          uploads.New(files, db, uploads.Limits{MaxBytes: int64(settings.APIServer.MaxUploadGB * (1 << 30))}),

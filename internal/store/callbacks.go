@@ -39,7 +39,7 @@ func (s *Store) DueCallbacks(ctx context.Context, limit int) ([]Callback, error)
 	}, `SELECT q.job_id, q.position, q.number, e.attempt, e.created_at, e.status, e.code, e.reason, q.recoveries, q.cluster_name
 		FROM callbacks q CROSS JOIN job_events e WHERE e.job_id = q.job_id AND e.position = q.position AND e.number = q.number
 		AND NOT EXISTS (SELECT 1 FROM callbacks WHERE job_id = q.job_id AND position = q.position AND number < q.number)
-		ORDER BY e.created_at`+atMost(limit))
+		ORDER BY e.created_at, q.position`+atMost(limit))
 }
 
 // FinishCallback takes a callback off the queue, and adds a report of it to its job's log.

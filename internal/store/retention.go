@@ -37,7 +37,7 @@ type batch struct {
 
 // Expire deletes what was over for longer than its age at now, and that nothing live needs. It returns how many
 // of each kind. Unlike other methods it makes many short transactions; after each, discard gets the blobs that it freed.
-func (s *Store) Expire(ctx context.Context, now time.Time, ages config.Ages, discard func(blob string) error) (map[string]int, error) {
+func (s *Store) Expire(ctx context.Context, now time.Time, ages config.Ages, discard func(blob string)) (map[string]int, error) {
 	counts := map[string]int{}
 	for _, r := range s.rules(ages) {
 		for more := r.age >= 0; more; {
@@ -50,9 +50,7 @@ func (s *Store) Expire(ctx context.Context, now time.Time, ages config.Ages, dis
 				counts[r.name] += b.done
 			}
 			for _, blob := range b.blobs {
-				if err := discard(blob); err != nil {
-					return counts, err
-				}
+				discard(blob)
 			}
 		}
 	}

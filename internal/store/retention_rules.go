@@ -41,9 +41,9 @@ func (s *Store) rules(ages config.Ages) []rule {
 		clusterEvents(domain.EventDebug), (*batch).expireClusterEvent,
 	}, {
 		"requests", ages.Requests, "requests r", []string{"r.id", "r.task_id"},
-		// A managed job shares its time of submission with the request that submitted it.
+		// A managed job shares its time of submission with the request that submitted it. It is found by that, not by its state.
 		`r.created_at < $1 AND r.finished_at > 0 AND r.finished_at < $1 AND ` + jobOver("r.job_id") + `
-		AND NOT EXISTS (SELECT 1 FROM managed_jobs m WHERE m.submitted_at = r.created_at AND NOT m.log_expired AND +m.state <> 'DONE')
+		AND NOT EXISTS (SELECT 1 FROM managed_jobs m WHERE m.submitted_at = r.created_at AND NOT m.log_expired AND NOT (m.state = 'DONE'))
 		AND NOT EXISTS (SELECT 1 FROM clusters c WHERE c.id = r.cluster_id AND c.launch_request = r.id AND ` + live + `)
 		AND NOT EXISTS (SELECT 1 FROM allocations a WHERE a.cluster_id = r.cluster_id AND a.held AND a.request_id = r.id)
 		AND NOT EXISTS (SELECT 1 FROM cluster_jobs j WHERE j.request_id = r.id AND NOT j.finished)`,

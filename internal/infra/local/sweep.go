@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/aloft-run/aloft/internal/agent/statedir"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
 )
@@ -31,29 +32,46 @@ func (m *Machine) Sweep(ctx context.Context, census infra.Census, removed func(s
 		if parts == nil || !folder.IsDir() {
 			continue
 		}
-		c, failure := census.TerminatedCluster(ctx, parts[1], parts[2])
-		if c != nil {
-			if failure = m.sweepCluster(ctx, *c); failure == nil {
-				removed("the agents and the folder of cluster " + c.Name)
-			}
-		}
-		err = errors.Join(err, failure)
+		err = errors.Join(err, m.sweepCluster(ctx, census, parts[1], parts[2], removed))
 	}
 	return errors.Join(err, m.sweepClaims(ctx, census, removed))
 }
 
-func (m *Machine) sweepCluster(ctx context.Context, c domain.Cluster) error {
-	dir := m.clusterDir(c.Name, c.ID)
-	agents, err := fs.Glob(os.DirFS(dir), "agents/*/node*")
+// sweepCluster ends the agents of a cluster's released allocations and, if it is terminated, deletes its folder.
+func (m *Machine) sweepCluster(ctx context.Context, census infra.Census, name, id string, removed func(string)) error {
+	over, err := census.TerminatedCluster(ctx, name, id) // first, so that all of its allocations are then released
 	if err != nil {
 		return err
 	}
-	for _, state := range agents {
-		if err := kill(ctx, filepath.Join(dir, state)); err != nil {
-			return fmt.Errorf("end an agent of %s: %w", c.Name, err)
+	dir := filepath.Join(m.clusterDir(name, id), "agents")
+	allocations, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, folder := range allocations {
+		a, err := census.ReleasedAllocation(ctx, name, folder.Name())
+		if err != nil {
+			return err
+		}
+		for rank := 0; a != nil && rank < a.Placement.Nodes; rank++ {
+			alive, err := statedir.Alive(m.stateDir(*a, rank))
+			if alive {
+				if err = kill(ctx, m.stateDir(*a, rank)); err == nil {
+					removed(fmt.Sprintf("the agent on %s of cluster %s", nodeName(rank), name))
+				}
+			}
+			if err != nil {
+				return fmt.Errorf("end an agent of %s: %w", name, err)
+			}
 		}
 	}
-	return m.Clear(ctx, c, domain.ReleaseDown)
+	if over == nil {
+		return nil
+	}
+	if err = m.Clear(ctx, *over, domain.ReleaseDown); err == nil {
+		removed("the folder of cluster " + name)
+	}
+	return err
 }
 
 func (m *Machine) sweepClaims(ctx context.Context, census infra.Census, removed func(string)) error {

@@ -25,25 +25,32 @@ var _ infra.Sweeper = (*site)(nil)
 // taggedName takes apart what [site.jobName] puts together.
 var taggedName = regexp.MustCompile(`^(.+)-aloft-[0-9a-f]{8}-([0-9a-f]{8})$`)
 
-// Sweep implements [infra.Sweeper]. With no orphan it costs one squeue at most.
+// Sweep implements [infra.Sweeper]. With no sign of an orphan it does not log in, and shares the watcher's squeue.
 func (s *site) Sweep(ctx context.Context, census infra.Census, removed func(string)) error {
 	if settings, _ := s.provider.readSettings(); !settings.Allows(s.name) { // the last sound ones will do
 		return nil
 	}
-	ctx = unattended(ctx)
-	// Listed first: the jobs of these clusters are then orphans in the look that follows, and end before their folders do.
 	over, err := s.terminated(ctx, census)
-	if err != nil {
+	if err != nil || len(over) == 0 && !s.loggedIn() {
 		return err
 	}
+	since := time.Now() // so the look shows every job that uses one of those folders
+	if len(over) == 0 {
+		since = since.Add(-idleLook)
+	}
+	ctx = unattended(ctx)
 	c, err := s.connect(ctx)
 	if err != nil {
 		return err
 	}
-	if err := c.sweepJobs(ctx, census, removed); err != nil {
+	orphans, err := c.sweepJobs(ctx, census, since, removed)
+	if err != nil {
 		return err
 	}
 	for _, cluster := range over {
+		if slices.ContainsFunc(orphans, func(o orphan) bool { return o.allocation.ClusterID == cluster.ID }) {
+			continue // its folder is in use until the next sweep
+		}
 		if failure := s.Clear(ctx, cluster, domain.ReleaseDown); failure != nil {
 			err = errors.Join(err, failure)
 		} else {
@@ -51,6 +58,20 @@ func (s *site) Sweep(ctx context.Context, census infra.Census, removed func(stri
 		}
 	}
 	return err
+}
+
+func (s *site) loggedIn() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.session == nil {
+		return false
+	}
+	select {
+	case <-s.session.relay.Done():
+		return false
+	default:
+		return true
+	}
 }
 
 // terminated lists the clusters that are over, and of which this site may still have files.
@@ -76,41 +97,33 @@ func (s *site) terminated(ctx context.Context, census infra.Census) (over []doma
 	return over, nil
 }
 
-func (c *session) sweepJobs(ctx context.Context, census infra.Census, removed func(string)) error {
-	suspects, err := c.orphans(ctx, census)
-	if len(suspects) == 0 || err != nil {
-		return err
+// sweepJobs cancels the orphans, and returns those that may not have ended yet.
+func (c *session) sweepJobs(ctx context.Context, census infra.Census, since time.Time, removed func(string)) ([]orphan, error) {
+	suspects, err := c.orphans(ctx, census, since)
+	if err != nil || !slices.ContainsFunc(suspects, orphan.lingers) {
+		return suspects, err
 	}
 	if err := sleep(ctx, exitPatience); err != nil {
-		return err
+		return nil, err
 	}
-	orphans, err := c.orphans(ctx, census)
+	orphans, err := c.orphans(ctx, census, time.Now())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	orphans = slices.DeleteFunc(orphans, func(o orphan) bool {
-		return !slices.ContainsFunc(suspects, func(earlier orphan) bool { return earlier.job.ID == o.job.ID })
-	})
 	for _, o := range orphans {
-		if o.job.Phase() == slurmtext.Ending {
+		if !o.lingers() || !slices.ContainsFunc(suspects, func(earlier orphan) bool { return earlier.job.ID == o.job.ID }) {
 			continue
 		}
-		out, err := c.call(ctx, []string{"scancel", "--me", "--name=" + o.job.Name})
+		out, err := c.call(ctx, []string{"scancel", "--me", "--name=" + o.job.Name, o.job.ID})
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if out.failed {
-			return fmt.Errorf("scancel failed on %s: %s", c.name, out.complaint())
+			return nil, fmt.Errorf("scancel failed on %s: %s", c.name, out.complaint())
 		}
 		removed(fmt.Sprintf("Slurm job %s of cluster %s", o.job.ID, o.allocation.ClusterName))
 	}
-	for _, o := range orphans {
-		o.allocation.Handle = "" // an old id may be another job's by now
-		if err := c.awaitGone(ctx, o.allocation); err != nil {
-			return err
-		}
-	}
-	return nil
+	return orphans, nil
 }
 
 // orphan is a job that has outlived its allocation.
@@ -119,8 +132,10 @@ type orphan struct {
 	allocation domain.Allocation
 }
 
-func (c *session) orphans(ctx context.Context, census infra.Census) (found []orphan, err error) {
-	q, err := c.look(ctx, time.Now())
+func (o orphan) lingers() bool { return o.job.Phase() != slurmtext.Ending }
+
+func (c *session) orphans(ctx context.Context, census infra.Census, since time.Time) (found []orphan, err error) {
+	q, err := c.look(ctx, since)
 	if err != nil {
 		return nil, err
 	}
