@@ -20,53 +20,51 @@ type Part struct {
 func (r Reader) CopyParts(ctx context.Context, w io.Writer, parts []Part, offset int64) (int64, error) {
 	var start int64
 	for i, part := range parts {
-		size, line, err := r.measure(ctx, parts, i)
+		stored, added, err := r.measure(ctx, parts, i)
 		if err != nil {
 			return offset, err
 		}
-		if skip := offset - start; skip < size {
-			if part.Log != "" {
-				size, err = r.Copy(ctx, w, part.Log, skip)
-			} else {
-				_, err = io.WriteString(w, line[skip:])
-			}
-			if offset = start + size; err != nil {
+		if offset < start+stored {
+			stored, err = r.Copy(ctx, w, part.Log, offset-start)
+			if offset = start + stored; err != nil {
 				return offset, err
 			}
 		}
-		start += size
+		if start += stored + int64(len(added)); offset < start {
+			n, err := io.WriteString(w, added[len(added)-int(start-offset):])
+			if offset += int64(n); err != nil {
+				return offset, err
+			}
+		}
 	}
 	return offset, nil
 }
 
-// measure returns the size of a part and, if it is a line, its text. That ends a line which the log before left open.
-func (r Reader) measure(ctx context.Context, parts []Part, i int) (size int64, line string, err error) {
-	if parts[i].Log != "" {
-		size, err = r.Store.LogSize(ctx, parts[i].Log)
-		return size, "", err
+// measure returns the size of a part's log, and the text that follows that: a line
+// of ours, or the end of a line that the log has left open before another part.
+func (r Reader) measure(ctx context.Context, parts []Part, i int) (stored int64, added string, err error) {
+	if parts[i].Log == "" {
+		return 0, strings.ReplaceAll(parts[i].Line, "\n", " ") + "\n", nil
 	}
-	line = strings.ReplaceAll(parts[i].Line, "\n", " ") + "\n"
-	if i > 0 && parts[i-1].Log != "" {
-		var last bytes.Buffer
-		if size, err = r.Store.LogSize(ctx, parts[i-1].Log); size > 0 {
-			_, err = r.Copy(ctx, &last, parts[i-1].Log, size-1)
-		}
-		if last.Len() > 0 && last.String() != "\n" {
-			line = "\n" + line
-		}
+	if stored, err = r.Store.LogSize(ctx, parts[i].Log); stored == 0 || i == len(parts)-1 {
+		return stored, "", err
 	}
-	return int64(len(line)), line, err
+	var last bytes.Buffer
+	if _, err = r.Copy(ctx, &last, parts[i].Log, stored-1); last.String() != "\n" {
+		added = "\n"
+	}
+	return stored, added, err
 }
 
 // TailParts returns the offset at which the last lines of the parts begin.
 func (r Reader) TailParts(ctx context.Context, parts []Part, lines int) (int64, error) {
 	starts := make([]int64, len(parts)+1)
 	for i := range parts {
-		size, _, err := r.measure(ctx, parts, i)
+		stored, added, err := r.measure(ctx, parts, i)
 		if err != nil {
 			return 0, err
 		}
-		starts[i+1] = starts[i] + size
+		starts[i+1] = starts[i] + stored + int64(len(added))
 	}
 	for i, part := range slices.Backward(parts) {
 		var offset int64
