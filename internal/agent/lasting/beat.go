@@ -2,8 +2,9 @@ package lasting
 
 import (
 	"errors"
+	"fmt"
 	"os"
-	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -17,43 +18,71 @@ const (
 	leastWatch = 1500 * time.Millisecond
 )
 
-// heartbeat is the file by which a node shows that it has processes of an attempt.
-// On one machine it is locked instead of rewritten, which is exact and costs nothing.
+// heartbeat is the file by which a node shows that it has processes of an attempt. Those hold a lock
+// on it. On one machine that is exact and costs nothing; elsewhere the file is also rewritten.
 type heartbeat struct {
-	path   string
-	locks  bool
-	lock   *os.File
-	pulses int // since the file was last removed
+	path       string
+	oneMachine bool
+	lock       *os.File
+	reach      string // of lock
+	pulses     int    // since the file was last removed
 }
 
 // pulse writes in place, which costs a local disk nothing, and closes the file, which sends it to an NFS server.
 func (h *heartbeat) pulse() error {
+	h.pulses++
+	if err := h.takeLock(); h.oneMachine { // elsewhere the writing is enough
+		return err
+	}
+	f, err := os.OpenFile(h.path, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(f, "%d %s\n", h.pulses, h.reach)
+	return errors.Join(err, f.Close())
+}
+
+func (h *heartbeat) takeLock() error {
 	if h.lock != nil {
 		return nil
 	}
-	h.pulses++
 	f, err := os.OpenFile(h.path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
-	if !h.locks {
-		_, err = f.WriteString(strconv.Itoa(h.pulses) + "\n")
-	} else if err = syscall.Flock(int(f.Fd()), syscall.LOCK_SH); err == nil {
-		h.lock = f
-		return nil
+	how := syscall.LOCK_SH
+	if !h.oneMachine {
+		how |= syscall.LOCK_NB // whoever is testing it may lose its node meanwhile
 	}
-	return errors.Join(err, f.Close())
+	if err := syscall.Flock(int(f.Fd()), how); err != nil {
+		return errors.Join(err, f.Close())
+	}
+	if h.lock = f; !h.oneMachine {
+		h.reach = lockReach(f)
+	}
+	return nil
 }
 
 func (h *heartbeat) rest() {
+	if h.lock != nil { // first, since NFS would only rename a file that is open
+		h.lock.Close()
+		h.lock, h.reach = nil, ""
+	}
 	if h.pulses > 0 {
 		_ = os.Remove(h.path) // if it stays, it stands still
 		h.pulses = 0
 	}
-	if h.lock != nil {
-		h.lock.Close()
-		h.lock = nil
+}
+
+// isAbandoned reports whether a heartbeat's processes are proved to be dead: their lock,
+// which they said has the given reach, would show here, and does not.
+func isAbandoned(path, reach string) bool {
+	f, err := os.OpenFile(path, os.O_RDWR, 0) // NFS wants that for an exclusive lock
+	if err != nil {
+		return false
 	}
+	defer f.Close()
+	return reach != "" && syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil && lockReach(f) == reach
 }
 
 // isLocked reports whether a heartbeat on this machine has any process left.
@@ -79,6 +108,9 @@ type reading struct {
 
 func (l listener) beats(path string) bool {
 	text, _ := os.ReadFile(path) // one that cannot be read stands still
+	if _, reach, _ := strings.Cut(strings.TrimSpace(string(text)), " "); isAbandoned(path, reach) {
+		return false
+	}
 	last, known := l.readings[path]
 	if !known || last.text != string(text) {
 		last = reading{string(text), time.Now()}

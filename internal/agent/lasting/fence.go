@@ -33,7 +33,7 @@ func (a Attempt) marker() string {
 }
 
 func (a Attempt) heartbeat(rank int) heartbeat {
-	return heartbeat{path: filepath.Join(a.fence(), fmt.Sprintf("%s%d-%d", beatPrefix, a.number, rank)), locks: a.oneMachine}
+	return heartbeat{path: filepath.Join(a.fence(), fmt.Sprintf("%s%d-%d", beatPrefix, a.number, rank)), oneMachine: a.oneMachine}
 }
 
 // look returns the highest attempt on record, and the heartbeat files of the attempts before a.

@@ -4,7 +4,7 @@
 //
 //	KEY/N/                      the checkpoints of task N; only the task writes here
 //	KEY/N.attempts/attempt-A    attempt A has begun
-//	KEY/N.attempts/beat-A-R     changes every second, or is locked, while node R has processes of attempt A
+//	KEY/N.attempts/beat-A-R     is locked, and changes every second, while node R has processes of attempt A
 //	KEY/group/NAME              the addresses of the task with that name
 //
 // The folder may be on NFS. So names are found by listing and contents by opening,
