@@ -55,7 +55,7 @@ func (a *app) managedEvents(ctx context.Context, job rest.JobOutcome, task strin
 	case a.output.json:
 		return printList(a.console, events)
 	case len(events) == 0:
-		return a.print("No events.")
+		return a.print("Its events have expired; the setting api_server.job_event_retention_hours says how long they are kept.")
 	}
 	labels := map[int]string{}
 	for _, t := range job.Tasks {
