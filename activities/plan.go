@@ -104,6 +104,15 @@ func (a *Activities) BackOff(ctx context.Context, requestID string, pause time.D
 	return pause, a.Store.AppendRequestLog(ctx, requestID, "  Trying again in "+pause.String()+".\n")
 }
 
+// TakeTurn reports whether nodes have come free that a managed job's launch should try for now.
+func (a *Activities) TakeTurn(ctx context.Context, requestID string) (bool, error) {
+	r, err := a.Store.Request(ctx, requestID)
+	if err != nil {
+		return false, err
+	}
+	return a.Store.TakeTurn(ctx, r.JobID)
+}
+
 func (w *work) task() *task.Task {
 	if w.spec == nil {
 		return nil

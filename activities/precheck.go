@@ -2,11 +2,15 @@ package activities
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"slices"
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/rest"
+	"github.com/aloft-run/aloft/internal/task"
 )
 
 // precheck ends a new managed job at once if one of its tasks could never run, and otherwise lets it await admission.
@@ -29,6 +33,7 @@ func (a *Activities) precheck(ctx context.Context, w *work) (rest.JobLaunched, e
 // place finds the sites where a job could start: its first task's or, for a group, those that suit every task.
 func (a *Activities) place(ctx context.Context, job domain.ManagedJob) error {
 	var start []string
+	var line string
 	for _, t := range job.Tasks {
 		spec, err := a.Store.Task(ctx, t.SpecID)
 		if err != nil {
@@ -42,7 +47,7 @@ func (a *Activities) place(ctx context.Context, job domain.ManagedJob) error {
 			return err
 		case err != nil && (kind == "" || kind == domain.ErrNeedsLogin):
 			progress.Warn(ctx, "Job %d will wait for its site: %v", job.ID, err)
-			return a.Store.Checked(ctx, job.ID, nil)
+			return a.Store.Checked(ctx, job.ID, nil, "")
 		case err != nil:
 			return a.Store.Reject(ctx, job.ID, t.Index, err.Error())
 		}
@@ -52,6 +57,9 @@ func (a *Activities) place(ctx context.Context, job domain.ManagedJob) error {
 				sites = append(sites, p.SiteInfra())
 			}
 		}
+		if len(job.Tasks) == 1 {
+			line = lineOf(job.Owner, offers, spec.Task.Config)
+		}
 		if start == nil {
 			start = sites
 		} else if job.Parallel {
@@ -60,5 +68,15 @@ func (a *Activities) place(ctx context.Context, job domain.ManagedJob) error {
 			}
 		}
 	}
-	return a.Store.Checked(ctx, job.ID, start)
+	return a.Store.Checked(ctx, job.ID, start, line)
+}
+
+// lineOf is the same for tasks that ask the same places for the same nodes.
+func lineOf(owner domain.User, offers []domain.Placement, config task.Config) string {
+	config.Hooks = nil
+	sum := sha256.New()
+	if json.NewEncoder(sum).Encode([]any{owner.ID, offers, config}) != nil {
+		return ""
+	}
+	return hex.EncodeToString(sum.Sum(nil)[:8])
 }

@@ -113,12 +113,28 @@ func (l launch) provision(ctx workflow.Context, offer domain.Placement) error {
 	return err
 }
 
+// rest pauses between two rounds. A managed job cuts that short when it is offered nodes that have come free.
 func (l launch) rest(ctx workflow.Context, pause time.Duration) error {
 	workflow.SetCurrentDetails(ctx, "No place has nodes")
 	if err := workflow.ExecuteLocalActivity(quick(ctx), steps.BackOff, l.request, pause).Get(ctx, &pause); err != nil {
 		return err
 	}
-	return workflow.Sleep(ctx, pause)
+	if !managed(ctx) {
+		return workflow.Sleep(ctx, pause)
+	}
+	for until := workflow.Now(ctx).Add(pause); pause > 0 && ctx.Err() == nil; pause = until.Sub(workflow.Now(ctx)) {
+		seen, turn := l.wakes, false
+		if err := workflow.ExecuteLocalActivity(quick(ctx), steps.TakeTurn, l.request).Get(ctx, &turn); err != nil || turn {
+			return err
+		}
+		l.awaitFor(ctx, seen, pause)
+	}
+	return ctx.Err()
+}
+
+// managed reports whether a launch that has delivered nothing yet is a managed job's.
+func managed(ctx workflow.Context) bool {
+	return workflow.GetTypedSearchAttributes(ctx).ContainsKey(temporalconfig.JobKey)
 }
 
 func (l launch) deliver(ctx workflow.Context) error {
@@ -127,7 +143,7 @@ func (l launch) deliver(ctx workflow.Context) error {
 	if err := l.step(ctx, "sync files and submit", &job, steps.Deliver, l.request); err != nil || job == 0 {
 		return err
 	}
-	if workflow.GetTypedSearchAttributes(ctx).ContainsKey(temporalconfig.JobKey) { // a managed job's
+	if managed(ctx) {
 		return nil
 	}
 	return workflow.UpsertTypedSearchAttributes(ctx, temporalconfig.JobKey.ValueSet(strconv.Itoa(job)))

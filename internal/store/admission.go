@@ -24,9 +24,11 @@ type Limits struct {
 }
 
 // Checked lets a job that has been checked await admission. sites are those where it could start; nil is unknown.
-func (s *Store) Checked(ctx context.Context, id int, sites []string) error {
+// line is the same for jobs that would get nodes at the same moment, or else empty.
+func (s *Store) Checked(ctx context.Context, id int, sites []string, line string) error {
 	return s.write(ctx, func(t *tx) error {
-		if t.exec(`UPDATE managed_jobs SET state = $2, sites = $3 WHERE id = $1 AND state = $4`, id, domain.ScheduleWaiting, asJSON(&sites), domain.ScheduleInactive) {
+		if t.exec(`UPDATE managed_jobs SET state = $2, sites = $3, line = $4 WHERE id = $1 AND state = $5`,
+			id, domain.ScheduleWaiting, asJSON(&sites), line, domain.ScheduleInactive) {
 			t.touch(AdmissionTopic)
 		}
 		return nil
@@ -57,7 +59,7 @@ func (t *tx) reject(id, task int, status domain.TaskStatus, reason string) error
 
 type candidate struct {
 	id, priority int
-	owner        string
+	owner, line  string
 	sites        []string
 }
 
@@ -65,6 +67,7 @@ type candidate struct {
 type load struct {
 	launching       int
 	byOwner, bySite map[string]int
+	crowded         map[string]int // see [tx.crowdedLines]
 }
 
 func (t *tx) load() (load, error) {
@@ -82,15 +85,18 @@ func (t *tx) load() (load, error) {
 		l.byOwner[g.owner] += g.jobs
 		l.bySite[g.site] += g.jobs
 	}
+	if l.crowded, err = t.crowdedLines(); err != nil {
+		return l, err
+	}
 	return l, t.row(`SELECT COUNT(*) FROM managed_jobs m WHERE `+openJob+` AND m.state = 'LAUNCHING' AND m.admitted_at > $1`,
 		at(t.now.Add(-launchWindow))).Scan(&l.launching)
 }
 
 // AdmitJobs starts as many waiting jobs as the limits allow: the highest priority first, and then
-// the earliest. A job whose user or sites are full holds up no other. It reports whether any still waits.
+// the earliest. A job whose user, sites or line are full holds up no other. It reports whether any still waits.
 func (s *Store) AdmitJobs(ctx context.Context, limits Limits) (waiting bool, err error) {
-	kinds, err := all(s.read(ctx), func(c *candidate) []any { return []any{&c.owner, asJSON(&c.sites)} },
-		`SELECT DISTINCT owner, sites FROM managed_jobs WHERE state = 'WAITING'`)
+	kinds, err := all(s.read(ctx), func(c *candidate) []any { return []any{&c.owner, asJSON(&c.sites), &c.line, &c.priority} },
+		`SELECT owner, sites, line, MAX(priority) FROM managed_jobs WHERE state = 'WAITING' GROUP BY owner, sites, line`)
 	if len(kinds) == 0 {
 		return false, err
 	}
@@ -108,8 +114,8 @@ func (s *Store) AdmitJobs(ctx context.Context, limits Limits) (waiting bool, err
 		}
 		hasRoom := func(c candidate) bool { _, ok := l.place(c, limits); return ok }
 		for skip := 0; slices.ContainsFunc(kinds, hasRoom); {
-			page, err := all(t, func(c *candidate) []any { return []any{&c.id, &c.priority, &c.owner, asJSON(&c.sites)} },
-				`SELECT id, priority, owner, sites FROM managed_jobs WHERE state = 'WAITING' ORDER BY priority DESC, id LIMIT $1 OFFSET $2`, admitPage, skip)
+			page, err := all(t, func(c *candidate) []any { return []any{&c.id, &c.priority, &c.owner, asJSON(&c.sites), &c.line} },
+				`SELECT id, priority, owner, sites, line FROM managed_jobs WHERE state = 'WAITING' ORDER BY priority DESC, id LIMIT $1 OFFSET $2`, admitPage, skip)
 			if len(page) == 0 {
 				return err
 			}
@@ -123,6 +129,9 @@ func (s *Store) AdmitJobs(ctx context.Context, limits Limits) (waiting bool, err
 					continue
 				}
 				l.launching, l.byOwner[c.owner], l.bySite[site] = l.launching+1, l.byOwner[c.owner]+1, l.bySite[site]+1
+				if _, is := l.crowded[c.line]; is {
+					l.crowded[c.line] = c.priority
+				}
 				t.exec(`UPDATE managed_jobs SET state = $2, site = $3, admitted_at = $4 WHERE id = $1`, c.id, domain.ScheduleLaunching, site, at(t.now))
 				t.stirJob(c.id)
 			}
@@ -134,6 +143,9 @@ func (s *Store) AdmitJobs(ctx context.Context, limits Limits) (waiting bool, err
 // place returns the site whose limit a job would count against, if the limits let it start.
 func (l load) place(c candidate, limits Limits) (site string, ok bool) {
 	if l.launching >= limits.Launching || l.byOwner[c.owner] >= limits.PerUser {
+		return "", false
+	}
+	if ahead, crowded := l.crowded[c.line]; crowded && ahead >= c.priority {
 		return "", false
 	}
 	for _, site := range c.sites {

@@ -154,6 +154,9 @@ func (s *Store) Released(ctx context.Context, id string, status domain.JobStatus
 		a, missing := allocationByID(t, id)
 		t.check(missing)
 		t.touchManager(a)
+		if a.JobID == 0 && len(a.Nodes) > 0 {
+			t.freed(&a.Placement)
+		}
 		return err
 	})
 }

@@ -106,6 +106,7 @@ func (t *tx) noteAttempt(clusterID string, state domain.ScheduleState, status do
 func (s *Store) NoteWait(ctx context.Context, clusterID, details string, backoff bool) error {
 	return s.write(ctx, func(t *tx) error {
 		if backoff {
+			t.check(t.foundNone(clusterID))
 			return t.noteAttempt(clusterID, domain.ScheduleBackoff, domain.TaskPending, details)
 		}
 		return t.noteAttempt(clusterID, "", "", details)
@@ -141,9 +142,17 @@ func (t *tx) attemptVacated(clusterID string) error {
 	t.exec(`UPDATE managed_jobs SET busy = TRUE WHERE id = $1 AND state <> 'DONE'`, a.JobID)
 	job, err := managedJob(t, a.JobID)
 	if err == nil {
+		t.freeIfOver(job.Tasks[a.Task])
 		t.closeIfOver(job)
 	}
 	return err
+}
+
+// freeIfOver offers a task's nodes to other jobs. One that is to recover has the first try itself.
+func (t *tx) freeIfOver(task domain.ManagedTask) {
+	if task.Status.Finished() && task.ClusterName == "" {
+		t.freed(task.Placement)
+	}
 }
 
 // Verdict is what follows from the end of an attempt.
@@ -194,6 +203,7 @@ func (s *Store) Judge(ctx context.Context, id, index, attempt int, v Verdict) er
 		if job.Parallel {
 			t.stirJob(id)
 		}
+		t.freeIfOver(job.Tasks[index])
 		t.closeIfOver(job)
 		return nil
 	})

@@ -152,6 +152,7 @@ func (t *tx) stirJob(id int) {
 func (t *tx) setSchedule(id int, state domain.ScheduleState) {
 	if t.exec(`UPDATE managed_jobs AS m SET state = $2 WHERE id = $1 AND state <> $2 AND `+openJob, id, state) {
 		t.touch(AdmissionTopic, LogTopic(domain.ManagedLog(id)))
+		t.passTurn(id, false)
 	}
 }
 
@@ -233,6 +234,7 @@ func (t *tx) closeIfOver(job domain.ManagedJob) {
 	if !slices.ContainsFunc(job.Tasks, func(task domain.ManagedTask) bool { return !task.Status.Finished() || task.ClusterName != "" }) {
 		t.setSchedule(job.ID, domain.ScheduleDone)
 		t.exec(`UPDATE managed_jobs SET busy = FALSE WHERE id = $1`, job.ID)
+		t.leaveLine(job.ID)
 	}
 }
 

@@ -34,7 +34,7 @@ func TestAdmissionFollowsAModel(t *testing.T) {
 		siteFull := func(site string) bool { return holding(func(j *job) bool { return j.site == site }) >= perSite[site] }
 		check := func(t *rapid.T, j *job) {
 			j.state, j.sites = domain.ScheduleWaiting, pick(t, []string{"a"}, []string{"b"}, []string{"b", "a"}, nil)
-			s.ok(s.Checked(s.ctx, j.id, j.sites))
+			s.ok(s.Checked(s.ctx, j.id, j.sites, ""))
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"submit": func(t *rapid.T) {
@@ -93,11 +93,11 @@ func TestAdmissionLooksPastAFullSiteAndASlowJob(t *testing.T) {
 	limits := Limits{Launching: 2, PerUser: 1000, PerSite: func(string) int { return 1 }}
 	s.submit(domain.ManagedJob{}) // its check never ends
 	for range admitPage + 5 {
-		s.ok(s.Checked(s.ctx, s.submit(domain.ManagedJob{}), []string{"a"}))
+		s.ok(s.Checked(s.ctx, s.submit(domain.ManagedJob{}), []string{"a"}, ""))
 	}
 	second, third := s.submit(domain.ManagedJob{}), s.submit(domain.ManagedJob{})
-	s.ok(s.Checked(s.ctx, second, []string{"b"}))
-	s.ok(s.Checked(s.ctx, third, []string{"c"}))
+	s.ok(s.Checked(s.ctx, second, []string{"b"}, ""))
+	s.ok(s.Checked(s.ctx, third, []string{"c"}, ""))
 	admit := func() (ids []int) {
 		must(s.AdmitJobs(s.ctx, limits))
 		for _, j := range must(s.BusyJobs(s.ctx)) {
@@ -202,7 +202,7 @@ func TestCancelInEachState(t *testing.T) {
 		atOnce domain.TaskStatus
 	}{
 		{"being checked", func(*stage, int) {}, cancelled},
-		{"waiting", func(s *stage, id int) { s.ok(s.Checked(s.ctx, id, nil)) }, cancelled},
+		{"waiting", func(s *stage, id int) { s.ok(s.Checked(s.ctx, id, nil, "")) }, cancelled},
 		{"admitted", func(s *stage, id int) { s.letIn(id) }, cancelled},
 		{"starting", func(s *stage, id int) { launch = s.attempt(id, 0) }, cancelling},
 		{"backing off", func(s *stage, _ int) { s.ok(s.NoteWait(s.ctx, launch.ClusterID, "busy", true)) }, cancelling},

@@ -108,7 +108,7 @@ func (s *stage) submit(job domain.ManagedJob, uploads ...string) (id int) {
 var noLimits = Limits{Launching: 1 << 20, PerUser: 1 << 20, PerSite: func(string) int { return 1 << 20 }}
 
 func (s *stage) letIn(id int) int {
-	s.ok(s.Checked(s.ctx, id, nil))
+	s.ok(s.Checked(s.ctx, id, nil, ""))
 	must(s.AdmitJobs(s.ctx, noLimits))
 	return id
 }
