@@ -28,7 +28,8 @@ func (s *server) request(ctx context.Context, user domain.User, prefix string) (
 	case err != nil:
 		return domain.Request{}, err
 	case len(found) == 0:
-		return domain.Request{}, domain.Errorf(domain.ErrNotFound, "no request's id begins with %.40q; `aloft api status -a` lists them", prefix)
+		return domain.Request{}, domain.Errorf(domain.ErrNotFound,
+			"no request's id begins with %.40q; `aloft api status -a` lists those that are kept, as api_server.requests_retention_hours says", prefix)
 	case len(found) > 1:
 		return domain.Request{}, invalid("several requests' ids begin with %q; give more of the id", prefix)
 	}

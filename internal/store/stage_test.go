@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"flag"
 	"os"
 	"path/filepath"
 	"testing"
@@ -14,6 +15,12 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/task"
 )
+
+func TestMain(m *testing.M) {
+	// Each check is a long story on a real database. -rapid.checks still wins.
+	_ = flag.Set("rapid.checks", "25") // rapid declares it
+	m.Run()
+}
 
 // stage is a store with two users, on which a test plays the API, the workflows and the agents.
 type stage struct {
