@@ -153,7 +153,7 @@ type Observation struct {
 	Handle string // the site's own name for it, such as a Slurm job id
 	Nodes  []Node // by rank, once it runs
 	Reason string // why it waits, or why it ended, in the site's words
-	// Refused says that it ended in the queue, and that asking for the same again would too.
+	// Refused says that it ended before it ran, and that asking for the same again would too.
 	Refused bool
 }
 

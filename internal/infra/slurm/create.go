@@ -62,6 +62,14 @@ func (s *site) Create(ctx context.Context, order infra.Order) (domain.Observatio
 	if err := s.spend(ctx); err != nil { // for the job's own srun
 		return domain.Observation{}, err
 	}
+	job := order.Submission.Job
+	managed := job != nil && job.Managed != nil
+	if managed && r.limited(f) {
+		if err := s.spend(ctx); err != nil { // for its question about the time limit
+			return domain.Observation{}, err
+		}
+	}
+	s.update(w, func(st *state) { st.proven = managed && job.Managed.Attempt > 1 })
 	out, err := c.sbatch(ctx, r, f,
 		[]string{"--chdir=" + b.cluster(a.ClusterName, a.ClusterID), "--output=" + slurmtext.FileName(w.dir.Output()), "--open-mode=append", w.dir.Script()},
 		jobdir.SeedVar+"="+hex.EncodeToString(order.Seed))
@@ -79,6 +87,9 @@ func (s *site) Create(ctx context.Context, order infra.Order) (domain.Observatio
 	}
 	return domain.Observation{}, s.refused(out)
 }
+
+// limited reports whether the job may get a time limit.
+func (r request) limited(f *facts) bool { return lifetime(r) != "" || f.config.SetsLimits }
 
 func lifetime(r request) string {
 	limit, _ := slurmtext.ParseLimit(optionValue(r.options, "time")) // with none given, it is 0
@@ -152,7 +163,7 @@ func (c *session) stage(ctx context.Context, order infra.Order, b base) (request
 	for _, warning := range warnings {
 		progress.Warn(ctx, "%s", warning)
 	}
-	return r, f, c.writeJob(ctx, order, b, f, lifetime(r) != "")
+	return r, f, c.writeJob(ctx, order, b, f, r.limited(f))
 }
 
 func (c *session) writeJob(ctx context.Context, order infra.Order, b base, f *facts, limited bool) error {

@@ -192,6 +192,9 @@ func (c *session) judge(ctx context.Context, a domain.Allocation, w *watch) (dom
 		job.ID = seen.Handle
 		seen.State, seen.Reason = domain.AllocationEnded, c.verdict(job, st, w.dir, string(tail.Stdout), tail.ExitCode == 0)
 		seen.Refused = st.hopeless && seen.Reason == st.gaveUp
+		if st.started == nil && job.State == "FAILED" {
+			seen.Refused = c.noteFalseStart(w)
+		}
 	case st.started != nil:
 		seen.State, seen.Reason = domain.AllocationRunning, ""
 	case valid && job.Phase() == slurmtext.Waiting:
@@ -234,24 +237,34 @@ func (s *site) verdict(job slurmtext.Job, st state, dir jobdir.Dir, output strin
 	return words
 }
 
-// routine matches the lines of a job's output that explain no failure.
-var routine = regexp.MustCompile(`level=INFO|\*\*\*|lacks support for cpu binding`)
+var (
+	// routine matches the lines of a job's output that explain no failure.
+	routine = regexp.MustCompile(`level=INFO|\*\*\*|lacks support for cpu binding|Terminating StepId|^(INFO|WARNING): `)
+	// aftermath matches those that explain little, and that srun prints for every node.
+	aftermath = regexp.MustCompile(`^srun: error: .*: (Exited with exit code \d+|Terminated)$`)
+)
 
 // causeIn returns the first of our complaints in a job's output, with what srun or a container runtime said before it.
 func causeIn(output string) string {
-	var lines []string
+	var causes, effects, ours []string
 	for line := range strings.Lines(output) {
 		line = strings.Join(strings.Fields(strings.ToValidUTF8(line, "")), " ")
-		_, complaint, ours := strings.Cut(line, jobdir.Complaint)
-		if ours {
-			lines = append(lines[max(0, len(lines)-causeLines):], complaint)
-			return strings.Join(lines, "; ")
+		if _, complaint, found := strings.Cut(line, jobdir.Complaint); found {
+			ours = []string{complaint}
+			break
 		}
-		if line != "" && !routine.MatchString(line) {
-			lines = append(lines, line)
+		switch {
+		case line == "" || routine.MatchString(line) || slices.Contains(causes, line): // each node may say the same
+		case aftermath.MatchString(line):
+			effects = append(effects, line)
+		default:
+			causes = append(causes, line)
 		}
 	}
-	return strings.Join(lines[max(0, len(lines)-causeLines):], "; ")
+	if len(causes) == 0 {
+		causes = effects[:min(len(effects), 1)]
+	}
+	return strings.Join(slices.Concat(causes[max(0, len(causes)-causeLines):], ours), "; ")
 }
 
 // Await implements [infra.Site]. It waits for a job's next record, or until squeue is due.

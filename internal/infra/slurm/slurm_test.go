@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 	"pgregory.net/rapid"
 
+	"github.com/aloft-run/aloft/internal/agent/slurmjob/jobdir"
 	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra/slurm/slurmtext"
@@ -136,4 +137,16 @@ func TestAnImageIsOneWordOfTheStep(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, fmt.Sprintf("apptainer|exec|--bind|/d:/aloft-job|%s|A|slurm-node|", image), string(words))
 	})
+}
+
+func TestTheCauseOfAFailureIsNotCrowdedOut(t *testing.T) {
+	const (
+		runtime = "WARNING: no passwd file\nFATAL:   no such image\n"
+		srun    = "srun: error: c3: task 1: Exited with exit code 255\nsrun: launch/slurm: _step_signal: Terminating StepId=15.0\n" +
+			"srun: error: c2: task 0: Exited with exit code 255\nsrun: error: c[4-9]: tasks 2-7: Terminated\n"
+		ours = jobdir.Complaint + "the agents did not start\nlater\n"
+	)
+	require.Equal(t, "FATAL: no such image; the agents did not start", causeIn(runtime+runtime+srun+ours))
+	require.Equal(t, "srun: error: c3: task 1: Exited with exit code 255; the agents did not start", causeIn(srun+ours))
+	require.Empty(t, causeIn(""))
 }

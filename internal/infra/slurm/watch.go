@@ -12,15 +12,19 @@ import (
 	"github.com/aloft-run/aloft/internal/relay"
 )
 
-// watchLife is how long we remember an allocation that nobody asks about.
-const watchLife = 6 * time.Hour
+const (
+	// watchLife is how long we remember an allocation that nobody asks about.
+	watchLife       = 6 * time.Hour
+	mostFalseStarts = 3
+)
 
 // watch is what we remember of one allocation. All of it can be learnt again.
 type watch struct {
-	dir    jobdir.Dir
-	acting turn      // held by a Create or a Release
-	used   time.Time // this and state are under the site's lock
-	state  state
+	dir     jobdir.Dir
+	cluster string
+	acting  turn      // held by a Create or a Release
+	used    time.Time // this and state are under the site's lock
+	state   state
 }
 
 type state struct {
@@ -38,6 +42,8 @@ type state struct {
 	// gaveUp says why we have cancelled the job in the queue; hopeless, that it was not for want of time.
 	gaveUp   string
 	hopeless bool
+	// falseStart says that the job failed before its agents ran; proven, that its task has had an earlier attempt.
+	falseStart, proven bool
 	// announced lists the records whose coming has ended an Await.
 	announced []string
 }
@@ -96,7 +102,7 @@ func (c *session) watch(a domain.Allocation) (*watch, error) {
 	defer c.mu.Unlock()
 	maps.DeleteFunc(c.watches, func(_ string, w *watch) bool { return time.Since(w.used) > watchLife })
 	if c.watches[a.ID] == nil {
-		c.watches[a.ID] = &watch{dir: b.job(a), acting: newTurn(), used: time.Now()}
+		c.watches[a.ID] = &watch{dir: b.job(a), cluster: a.ClusterID, acting: newTurn(), used: time.Now()}
 	}
 	return c.watches[a.ID], nil
 }
@@ -126,6 +132,21 @@ func (s *site) update(w *watch, change func(*state)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change(&w.state)
+}
+
+// noteFalseStart records that a job failed before its agents ran, and reports whether to give its cluster up. One such
+// job may be a node's fault, but several are that of the folder or the image. A task that has run before is never given up.
+func (s *site) noteFalseStart(w *watch) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	w.state.falseStart = true
+	n := 0
+	for _, other := range s.watches {
+		if other.cluster == w.cluster && other.state.falseStart {
+			n++
+		}
+	}
+	return n >= mostFalseStarts && !w.state.proven
 }
 
 // readRecords reads, in one call, what the jobs' launchers have written since the last time.

@@ -91,7 +91,7 @@ type Plan struct {
 	// Step is srun's last arguments: any further options, and the command that leads to [NodeArg].
 	Step       []string            `json:"step"`
 	Submission agentapi.Submission `json:"submission"`
-	// Limited says that the job has a time limit, and so that it is worth asking Slurm when that is.
+	// Limited says that the job may have a time limit, and so that it is worth asking Slurm when that is.
 	Limited bool `json:"limited,omitempty"`
 }
 

@@ -157,6 +157,8 @@ type Config struct {
 	TracksMemory bool
 	// NeedsAccount says that a job must run under one of its user's accounts.
 	NeedsAccount bool
+	// SetsLimits says that a QoS, an account or a submit filter may give a job a time limit that its partition does not show.
+	SetsLimits bool
 }
 
 var configLine = regexp.MustCompile(`(?m)^(\w+) += (.*)$`)
@@ -172,6 +174,9 @@ func ParseConfig(output string) (Config, error) {
 			c.TracksMemory = strings.Contains(value, "memory")
 		case "AccountingStorageEnforce":
 			c.NeedsAccount = strings.Contains(value, "associations")
+			c.SetsLimits = c.SetsLimits || strings.Contains(value, "limits")
+		case "JobSubmitPlugins", "CliFilterPlugins":
+			c.SetsLimits = c.SetsLimits || value != "(null)" && value != ""
 		}
 	}
 	if c.Version == "" {

@@ -130,6 +130,24 @@ func TestFreeGPUs(t *testing.T) {
 	}
 }
 
+func TestConfig(t *testing.T) {
+	const plain = "AccountingStorageEnforce = none\nCliFilterPlugins        = (null)\nJobSubmitPlugins        = (null)\n" +
+		"SelectTypeParameters    = CR_CPU\nSLURM_VERSION           = 22.05.8\n"
+	for change, want := range map[[2]string]Config{
+		{"CR_CPU", "CR_CORE_MEMORY"}:      {TracksMemory: true},
+		{"none", "associations"}:          {NeedsAccount: true},
+		{"none", "associations,limits"}:   {NeedsAccount: true, SetsLimits: true},
+		{"(null)\nSelect", "lua\nSelect"}: {SetsLimits: true},
+	} {
+		got, err := ParseConfig(strings.Replace(plain, change[0], change[1], 1))
+		require.NoError(t, err)
+		want.Version = "22.05.8"
+		require.Equal(t, want, got, change)
+	}
+	_, err := ParseConfig("Welcome\n")
+	require.Error(t, err)
+}
+
 func TestJobs(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want, output := []Job{}, noise.Draw(t, "noise")+"|aloft|JOBID|STATE|EXEC_HOST|REASON|NAME\n"
