@@ -95,7 +95,7 @@ func (c counter) finish(recoveries int) string {
 	require.Equal(c.t, domain.TaskSucceeded, row.Status)
 	require.Equal(c.t, recoveries, row.RecoveryCount)
 	require.Len(c.t, c.attempts(), recoveries+1, "one copy at a time")
-	c.Until("the nodes to be free", func() bool { return c.squeue("%i") == "" })
+	c.awaitFreeNodes()
 	require.Empty(c.t, c.site.Exec("login", "ls", c.user.Home+"/.aloft/slurm"))
 	return shown
 }

@@ -13,11 +13,10 @@ import (
 	"github.com/aloft-run/aloft/test/sites/site"
 )
 
-// buildImage makes tiny.sif, which has only BusyBox and the file /image.
-const buildImage = `cd; . ./.profile; mkdir -p tiny/bin tiny/etc; cp /bin/busybox tiny/bin; echo tiny >tiny/image
+// buildImage makes the image tiny, which has only BusyBox and the file /image. It is a folder, since the nodes have no FUSE to mount a .sif.
+const buildImage = `cd; mkdir -p tiny/bin tiny/etc; cp /bin/busybox tiny/bin; echo tiny >tiny/image
 	for tool in $(busybox --list); do [ $tool = busybox ] || ln -s busybox tiny/bin/$tool; done
-	for library in $(ldd /bin/busybox | grep -o '/[^ ]*'); do cp --parents -L $library tiny; done
-	apptainer build tiny.sif tiny`
+	for library in $(ldd /bin/busybox | grep -o '/[^ ]*'); do cp --parents -L $library tiny; done`
 
 func TestATaskUnderApptainer(t *testing.T) {
 	program, err := exec.LookPath("apptainer")
@@ -35,7 +34,7 @@ func TestATaskUnderApptainer(t *testing.T) {
 
 	l.Write("data.txt", "synced")
 	launch := l.Run("launch", "-c", "boxed", "--infra", "slurm/hpc/gpu", "--gpus", "GPU:2", "--num-nodes", "2", "--workdir", ".",
-		"--image-id", l.user.Home+"/tiny.sif", `echo "$(hostname) in $(cat /image), GPUs $CUDA_VISIBLE_DEVICES, $(cat data.txt)"`)
+		"--image-id", l.user.Home+"/tiny", `echo "$(hostname) in $(cat /image), GPUs $CUDA_VISIBLE_DEVICES, $(cat data.txt)"`)
 	require.Contains(t, launch.Stdout, "c2 in tiny, GPUs 0,1, synced")
 	require.Contains(t, launch.Stdout, "c3 in tiny, GPUs 0,1, synced")
 	require.Equal(t, "tiny\n", l.Run("ssh", "boxed-worker1", "--", "cat /image").Stdout)

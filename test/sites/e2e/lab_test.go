@@ -33,6 +33,8 @@ type lab struct {
 	t    *testing.T
 	site *site.Site
 	user site.User
+	// rerouted says that the test has changed the way in, which may not outlast it.
+	rerouted bool
 }
 
 // newLab makes a new account. The port is the way in; see package site.
@@ -47,11 +49,14 @@ func newLabWith(t *testing.T, port int, shell string) *lab {
 	})
 	l.World = harness.New(t)
 	l.usePort(port)
+	l.rerouted = false
 	// Whatever a test did to the login, its clusters must be within reach at the end.
 	t.Cleanup(func() {
-		l.usePort(site.PortKey)
-		l.StopServer()
-		l.Run("jobs", "cancel", "--all", "--yes")
+		if l.rerouted || t.Failed() || !l.ServerRunning() {
+			l.usePort(site.PortKey)
+			l.StopServer()
+			l.StartServer()
+		}
 	})
 	return l
 }
@@ -73,8 +78,13 @@ func (l *lab) usePort(port int) {
 
 // hosts writes ~/.slurm/config: the given entries, and what they leave unsaid.
 func (l *lab) hosts(entries string) {
-	l.Write(filepath.Join(l.Home, ".slurm", "config"), fmt.Sprintf(
-		"%sHost hpc other\n  HostName %s\nHost *\n  User %s\n  IdentityFile %s\n  IdentitiesOnly yes\n", entries, l.site.Login, l.user.Name, l.site.SSHKey))
+	l.rerouted = true
+	l.Write(filepath.Join(l.Home, ".slurm", "config"), l.hostsText(entries))
+}
+
+func (l *lab) hostsText(entries string) string {
+	return fmt.Sprintf("%sHost hpc\n  HostName %s\nHost *\n  User %s\n  IdentityFile %s\n  IdentitiesOnly yes\n",
+		entries, l.site.Login, l.user.Name, l.site.SSHKey)
 }
 
 // partition makes one that other tests do not see.
@@ -103,6 +113,11 @@ func soak() time.Duration {
 // squeue shows the user's jobs that wait or run, in the given format.
 func (l *lab) squeue(format string) string {
 	return l.site.Exec("login", "squeue", "--noheader", "--user", l.user.Name, "--format", format)
+}
+
+func (l *lab) awaitFreeNodes() {
+	l.t.Helper()
+	l.Until("the user's jobs to be gone", func() bool { return l.squeue("%i") == "" })
 }
 
 // shared is where this machine sees a file in the user's home on the site.

@@ -154,7 +154,7 @@ func TestALostAllocationKeepsItsFiles(t *testing.T) {
 	l.Run("start", "dev")
 	require.Contains(t, l.Run("exec", "dev", "cat ~/note").Stdout, "kept")
 	l.Run("stop", "dev")
-	l.Until("the nodes to be free", func() bool { return l.squeue("%i") == "" })
+	l.awaitFreeNodes()
 }
 
 func TestFailoverFromSlurmToLocal(t *testing.T) {

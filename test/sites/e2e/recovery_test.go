@@ -114,7 +114,7 @@ func TestAJobIsRecoveredThatWasLostWhileTheServerWasDown(t *testing.T) {
 	c := l.count(1, "infra: slurm")
 	l.KillServer()
 	l.site.Exec("login", "scancel", c.first().job)
-	l.Until("the job to be gone", func() bool { return l.squeue("%i") == "" })
+	l.awaitFreeNodes()
 	l.StartServer()
 	c.resumes("Slurm job %s ended as CANCELLED")
 }

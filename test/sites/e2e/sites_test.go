@@ -4,6 +4,7 @@ package e2e_test
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -53,16 +54,61 @@ func TestASiteThatTracksNoMemoryAndForgetsItsJobs(t *testing.T) {
 	launch := l.Start("launch", "-v", "-c", "brief", "--infra", "slurm", "--memory", "0.5", "--down", "echo started; "+awaitFile("go")+"; echo unseen; exit 7")
 	launch.Expect("started")
 	require.NotContains(t, launch.Stderr(), "--mem")
-	id := l.squeue("%i")
+	c := l.count(1, "infra: slurm")
 
 	l.KillServer()
 	l.touch("go")
-	l.Patience *= 2 // Slurm purges once a minute
-	l.Until("Slurm to forget the job", func() bool { _, err := l.site.Try("login", "scontrol", "show", "job", id); return err != nil })
+	l.site.Exec("login", "scancel", c.first().job)
+	l.Until("Slurm to forget both jobs", func() bool { return l.site.Exec("login", "squeue", "-h", "-t", "all", "-u", l.user.Name) == "" })
 	l.StartServer()
 	require.Contains(t, launch.Exits(domain.ExitFailed).Stdout, "unseen")
 	require.Equal(t, new(7), l.Job("brief", 1).ExitCode)
 	l.AwaitCluster("brief", "")
+	c.resumes("Slurm job %s ended as CANCELLED")
+}
+
+// submitFilter takes memory only by the CPU.
+const submitFilter = `
+function slurm_job_submit(job)
+  if job.min_mem_per_node then
+    slurm.log_user("--mem is not allowed here; use --mem-per-cpu")
+    return slurm.ERROR
+  end
+  return slurm.SUCCESS
+end
+function slurm_job_modify() return slurm.SUCCESS end
+`
+
+func TestASiteWithSubmitFilters(t *testing.T) {
+	filter := filepath.Join(site.Get(t).Dir, "slurm", "job_submit.lua")
+	require.NoError(t, os.WriteFile(filter, []byte(submitFilter), 0o644))
+	t.Cleanup(func() { require.NoError(t, os.Remove(filter)) })
+	l := reconfigured(t, "MailProg=", "JobSubmitPlugins=lua,require_timelimit\nMailProg=")
+	const noTime = "Time limit specification required.*`time` in slurm.sbatch_options"
+	require.Regexp(t, noTime, l.Run("check", "slurm").Stdout)
+	require.Regexp(t, noTime, l.Exits(1, "launch", "--infra", "slurm/hpc/main", "echo never").Stderr)
+
+	l.Config("slurm: {sbatch_options: {time: 10}}\n")
+	launch := l.Run("launch", "-c", "dev", "--infra", "slurm", "--cpus", "2", "--memory", "0.5", `echo "$SLURM_MEM_PER_CPU MB each"`)
+	require.Contains(t, launch.Stdout, " 256 MB each")
+	require.Regexp(t, "--mem is not allowed here.*memory_flag to per-cpu", launch.Stderr)
+}
+
+func TestHomesThatTheNodesDoNotShare(t *testing.T) {
+	l := sharingLab(t, site.PortKey)
+	scratch := l.user.Home + "-scratch"
+	l.site.Exec("login", "install", "-d", "-o", l.user.Name, scratch)
+	t.Cleanup(func() { l.site.Exec("login", "rm", "-rf", scratch) })
+	for _, node := range []string{"c1", "c2", "c3"} {
+		l.site.Exec(node, "mount", "-t", "tmpfs", "tmpfs", l.user.Home)
+		t.Cleanup(func() { l.site.Exec(node, "umount", "-l", l.user.Home) })
+	}
+	require.Regexp(t, "does not see.*workdir", l.StartOnTerminal("check", "slurm").Wait().Stdout)
+
+	l.Config("slurm: {workdir: /home/$USER-scratch}\n")
+	l.Write("data.txt", "synced")
+	launch := l.Run("jobs", "launch", "--infra", "slurm", "--num-nodes", "2", "--workdir", ".", `echo "$(cat data.txt) for $ALOFT_CHECKPOINT_DIR"`)
+	require.Equal(t, 2, strings.Count(launch.Stdout, "synced for "+scratch+"/"), launch)
 }
 
 func TestMaintenanceAhead(t *testing.T) {

@@ -3,9 +3,13 @@
 package e2e_test
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -66,9 +70,33 @@ func TestTheSSHProxyOnSlurm(t *testing.T) {
 	require.ErrorContains(t, closeReason(l.openProxy("")), "cluster dev is not up")
 }
 
+func TestASessionIsInsideTheJob(t *testing.T) {
+	l := sharingLab(t, site.PortKey)
+	const place = `grep freezer /proc/self/cgroup; env | grep -E '^(SLURM|CUDA|PATH=|HOME=)' | sort`
+	l.Run("launch", "-c", "dev", "--infra", "slurm", "--num-nodes", "2", "("+place+") >~/place$SKYPILOT_NODE_RANK")
+	client := func(program string, args ...string) *exec.Cmd {
+		return l.Command(program, append([]string{"-F", filepath.Join(l.AloftHome, "ssh_config")}, args...)...)
+	}
+	for rank, host := range []string{"dev", "dev-worker1"} {
+		fetch := client("sftp", "-b", "-", host)
+		fetch.Stdin = strings.NewReader(fmt.Sprintf("get place%d fetched\n", rank))
+		l.Spawn(fetch).Exits(0)
+		ofTask, err := os.ReadFile(filepath.Join(l.Dir, "fetched"))
+		require.NoError(t, err)
+		require.Contains(t, string(ofTask), "/job_"+l.squeue("%i")+"/")
+		require.Equal(t, string(ofTask), l.Spawn(client("ssh", host, place)).Exits(0).Stdout)
+	}
+
+	// One session reaches a port of the worker's loopback by -L, and lets the worker reach that again by -R.
+	l.Start("ssh", "dev-worker1", "--", "echo around | nc -vlN 127.0.0.1 8078").ExpectStderr("Listening")
+	socket := l.Path("forward")
+	loop := client("ssh", "-o", "ExitOnForwardFailure=yes", "-L", socket+":127.0.0.1:8078", "-R", "8079:"+socket, "dev-worker1", "nc -d 127.0.0.1 8079")
+	require.Equal(t, "around\n", l.Spawn(loop).Exits(0).Stdout)
+}
+
 func TestAnIdleShellStaysOpen(t *testing.T) {
 	if soak() == 0 {
-		t.Skip("`make soak` runs it")
+		t.Skip("it needs ALOFT_SOAK; `make soak` sets it")
 	}
 	l := sharingLab(t, site.PortKey)
 	l.Run("launch", "-c", "dev", "--infra", "slurm", "true")
