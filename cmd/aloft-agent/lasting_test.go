@@ -3,9 +3,11 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"testing"
 
+	"github.com/gofrs/flock"
 	"github.com/stretchr/testify/require"
 
 	"github.com/aloft-run/aloft/internal/agentapi"
@@ -52,6 +54,21 @@ func TestLaterAttemptOutwaitsTheTasksOfAKilledAgent(t *testing.T) {
 			succeedAlone(s)
 		})
 	}
+}
+
+func TestNoWaitForAnAttemptThatIsProvablyDead(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("needs /proc")
+	}
+	s := newSite(t)
+	old := s.cluster(1)
+	old.manage(attempt(1, idle))
+	old.awaitLog(1, "ready", 1)
+	require.NoError(t, old.head.cmd.Process.Kill())
+	beat := flock.New(filepath.Join(s.lasting, "train-7", "0.attempts", "beat-1-0"), flock.SetFlag(os.O_RDWR))
+	require.NoError(t, beat.Lock(), "it is left behind, and free once the task is dead")
+	require.NoError(t, beat.Close())
+	require.NotContains(t, succeedAlone(s), "waiting")
 }
 
 func TestLateAttemptRunsNothing(t *testing.T) {

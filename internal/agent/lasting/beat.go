@@ -30,9 +30,11 @@ type heartbeat struct {
 
 // pulse writes in place, which costs a local disk nothing, and closes the file, which sends it to an NFS server.
 func (h *heartbeat) pulse() error {
-	h.pulses++
-	if err := h.takeLock(); h.oneMachine { // elsewhere the writing is enough
-		return err
+	if h.pulses++; h.oneMachine {
+		return h.takeLock()
+	}
+	if h.pulses == 1 { // and not later, since a script that is running by then would not hold it
+		_ = h.takeLock() // without it, the writing is enough
 	}
 	f, err := os.OpenFile(h.path, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
