@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/progress"
@@ -34,6 +35,7 @@ func (a *Activities) precheck(ctx context.Context, w *work) (rest.JobLaunched, e
 func (a *Activities) place(ctx context.Context, job domain.ManagedJob) error {
 	var start []string
 	var line string
+	var places [][]domain.Placement
 	for _, t := range job.Tasks {
 		spec, err := a.Store.Task(ctx, t.SpecID)
 		if err != nil {
@@ -57,7 +59,7 @@ func (a *Activities) place(ctx context.Context, job domain.ManagedJob) error {
 				sites = append(sites, p.SiteInfra())
 			}
 		}
-		if len(job.Tasks) == 1 {
+		if places = append(places, offers); len(job.Tasks) == 1 {
 			line = lineOf(job.Owner, offers, spec.Task.Config)
 		}
 		if start == nil {
@@ -66,6 +68,17 @@ func (a *Activities) place(ctx context.Context, job domain.ManagedJob) error {
 			if start = slices.DeleteFunc(start, func(site string) bool { return !slices.Contains(sites, site) }); len(start) == 0 {
 				return a.Store.Reject(ctx, job.ID, t.Index, "the tasks of a job group run on one site, and none suits all of them; pass --infra, or ask for less")
 			}
+		}
+	}
+	if job.Parallel {
+		var shortages []string
+		start = slices.DeleteFunc(start, func(site string) bool {
+			why := a.shortage(ctx, job.Owner, site, places)
+			shortages = append(shortages, why)
+			return why != ""
+		})
+		if len(start) == 0 {
+			return a.Store.Reject(ctx, job.ID, 0, "the job group fits nowhere: "+strings.Join(shortages, "; ")+"; ask for fewer GPUs, or run the tasks in turn")
 		}
 	}
 	return a.Store.Checked(ctx, job.ID, start, line)

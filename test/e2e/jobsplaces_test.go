@@ -35,6 +35,16 @@ func TestJobsGetABusyGPUInOrder(t *testing.T) {
 	requireNoClusters(w)
 }
 
+func TestGroupThatFitsOnlyInPartFailsAtOnce(t *testing.T) {
+	w := newWorld(t)
+	group := func(second string) []string {
+		return managed(w.Write("group.yaml", fmt.Sprintf(
+			"name: pair\nexecution: parallel\n---\nresources: {accelerators: 'H100:2'}\nrun: 'true'\n---\nresources: {accelerators: %s}\nrun: 'true'\n", second)))
+	}
+	require.Contains(t, w.Exits(domain.ExitFailed, group("H100")...).Stderr, "FAILED_PRECHECKS: the job group fits nowhere: its tasks need H100:3 at once, and local has 2")
+	w.Run(group("A100")...)
+}
+
 func TestStrategySaysWhereARecoveryLooksFirst(t *testing.T) {
 	w := newWorld(t)
 	task := w.Write("task.yaml", `
