@@ -199,7 +199,8 @@ func (s *server) waitForJob(c echo.Context, body rest.JobsWaitBody) error {
 	if err == nil {
 		err = s.Store.Await(wait, store.LogTopic(job.Log()), func() (done bool, err error) {
 			job, err = s.Store.ManagedJob(ctx, job.ID)
-			return job.Status().Finished(), err
+			// A hold that was cancelled has its status before it has given its nodes back.
+			return job.Status().Finished() && (job.HoldOnFailure > 0 || job.State == domain.ScheduleDone), err
 		})
 	}
 	if errors.Is(err, context.DeadlineExceeded) {

@@ -138,7 +138,9 @@ func (s *server) taskRow(job domain.ManagedJob, t domain.ManagedTask) rest.Manag
 	case t.Status == domain.TaskRunning:
 		row.JobDuration += max(0, time.Since(t.ResumedAt).Seconds())
 	case t.Status == domain.TaskPending && job.State == domain.ScheduleWaiting:
-		row.Details = "Waiting for admission."
+		row.Details = "Waiting for admission, behind other jobs."
+	case t.Status.Finished() && t.ClusterName != "" && job.HoldOnFailure > 0:
+		row.Details += fmt.Sprintf(" Its nodes are held until %s UTC.", t.EndedAt.Add(job.HoldOnFailure).UTC().Format(time.DateTime))
 	}
 	if job.Parallel {
 		row.Execution, row.IsJobGroup, row.IsPrimary = "parallel", true, &t.Primary

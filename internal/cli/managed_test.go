@@ -310,7 +310,9 @@ func TestJobsSSHFindsTheCluster(t *testing.T) {
 	f := newManagedFake(t)
 	group := jobOf(2, domain.TaskRunning, "a", "b")
 	group.Tasks[0].CurrentClusterName, group.Tasks[1].CurrentClusterName = new("a-2"), new("b-2")
-	serveJobs(f, jobOf(1, domain.TaskFailed, "j"), group, jobOf(3, domain.TaskPending, "j"))
+	waiting := jobOf(3, domain.TaskPending, "j")
+	waiting.Tasks[0].CurrentClusterName = new("j-3")
+	serveJobs(f, jobOf(1, domain.TaskFailed, "j"), group, waiting)
 	for id, want := range map[string]string{"1": "--hold-on-failure", "2": "--task", "3": "no nodes yet", "4": "no such job"} {
 		got := run(t, "jobs", "ssh", id, "--", "ls")
 		require.Equal(t, 255, got.code)

@@ -93,6 +93,7 @@ func (a *app) launchManaged(ctx context.Context, s *managedSubmission, words []s
 	case a.output.json:
 		return nil
 	case s.detach:
+		a.mark(rest.MarkDone, fmt.Sprintf("Submitted managed job %d", launched.JobID))
 		a.say("%s", managedHints(launched.JobID))
 		return nil
 	}

@@ -170,7 +170,7 @@ func managedTable(rows []rest.ManagedTask, users, verbose bool) *table {
 			task = taskLabel(row)
 		}
 		if !verbose {
-			details = truncate(printable(details), maxDetailsWidth)
+			details = truncate(printable(strings.Join(strings.Fields(details), " ")), maxDetailsWidth)
 		}
 		t.add(strconv.Itoa(row.JobID), row.JobName, task, row.UserName, row.Resources, row.Infra, ago(&row.SubmittedAt), taskDuration(row),
 			strconv.Itoa(row.RecoveryCount), string(row.Status), strconv.Itoa(row.Priority), strconv.Itoa(row.Attempt), ago(row.StartAt),

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/rest"
 )
 
@@ -59,7 +60,9 @@ func clusterOf(job rest.JobOutcome, task string) (string, error) {
 		}
 		tasks, status, subject = []rest.ManagedTask{t}, t.Status, "task "+taskLabel(t)+" of "+subject
 	}
-	holding := slices.DeleteFunc(slices.Clone(tasks), func(t rest.ManagedTask) bool { return t.CurrentClusterName == nil })
+	holding := slices.DeleteFunc(slices.Clone(tasks), func(t rest.ManagedTask) bool {
+		return t.CurrentClusterName == nil || t.Status != domain.TaskRunning && t.Status != domain.TaskCancelling && !t.Status.Finished()
+	})
 	switch {
 	case len(holding) == 1:
 		return *holding[0].CurrentClusterName, nil

@@ -194,6 +194,8 @@ func (a *app) cancelManaged(ctx context.Context, body rest.JobsCancelBody) error
 		mark, text := managedEnding(job)
 		if job.Status == domain.TaskCancelled { // as was asked
 			mark = rest.MarkDone
+		} else {
+			text = strings.TrimSuffix(text, ".") + ". It holds no nodes now."
 		}
 		a.mark(mark, text)
 	}

@@ -229,8 +229,9 @@ func TestHoldOnFailure(t *testing.T) {
 	require.Equal(t, "evidence\n", w.Run("jobs", "ssh", "1", "--", "cat ~/core").Stdout)
 	cluster := *w.Tasks(1)[0].CurrentClusterName
 	require.Contains(t, w.Exits(1, "exec", cluster, "true").Stderr, "managed job 1")
+	require.Contains(t, w.Tasks(1)[0].Details, "held until")
 	w.Run("jobs", "cancel", "-y", "1")
-	w.Until("the hold to end", func() bool { return w.Tasks(1)[0].ScheduleState == domain.ScheduleDone })
+	require.Equal(t, domain.ScheduleDone, w.Tasks(1)[0].ScheduleState)
 	require.Equal(t, domain.TaskFailed, w.Tasks(1)[0].Status)
 
 	w.Exits(domain.ExitFailed, managed("--hold-on-failure", "2s", "exit 1")...)
