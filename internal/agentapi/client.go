@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -17,17 +18,14 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 )
 
-const (
-	handshakeTimeout = 30 * time.Second
-	idleChannels     = 8
-)
+const handshakeTimeout = 30 * time.Second
 
 // Client is one connection to one agent. It is safe for concurrent use and does
 // not reconnect. Every call may be repeated. An error that repeating will not
 // mend is a *domain.Error.
 type Client struct {
 	conn      net.Conn
-	transport *http.Transport
+	transport http.RoundTripper
 	done      chan struct{}
 }
 
@@ -38,59 +36,42 @@ var _ Records = (*Client)(nil)
 // context governs only the login.
 func Connect(ctx context.Context, conn net.Conn, seed []byte) (*Client, error) {
 	watched := &wire.WatchedConn{Conn: conn}
-	session, err := logIn(ctx, watched, seed)
+	session, requests, err := logIn(ctx, watched, seed)
 	if err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("log in to the agent: %w", err)
 	}
-	c := &Client{conn: conn, done: make(chan struct{}), transport: &http.Transport{
-		MaxIdleConnsPerHost: idleChannels,
-		DisableCompression:  true,
-		DialContext: func(context.Context, string, string) (net.Conn, error) {
-			ch, requests, err := session.OpenChannel(wire.ChannelType, nil)
-			if err != nil {
-				return nil, err
-			}
-			go ssh.DiscardRequests(requests)
-			return wire.ChannelConn(ch), nil
-		},
-	}}
+	c := &Client{conn: conn, done: make(chan struct{}), transport: &carrier{session: session}}
 	go func() {
-		watched.KeepAlive(session, wire.Patience)
+		watched.Tend(session, requests, wire.Patience)
 		close(c.done)
 	}()
 	return c, nil
 }
 
-func logIn(ctx context.Context, conn net.Conn, seed []byte) (*ssh.Client, error) {
+func logIn(ctx context.Context, conn net.Conn, seed []byte) (ssh.Conn, <-chan *ssh.Request, error) {
 	keys, err := DeriveKeys(seed)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	control, err := ssh.NewSignerFromKey(keys.Control)
-	if err != nil {
-		return nil, err
-	}
-	host, err := ssh.NewPublicKey(keys.Host.Public())
-	if err != nil {
-		return nil, err
+	control, controlErr := ssh.NewSignerFromKey(keys.Control)
+	host, hostErr := ssh.NewPublicKey(keys.Host.Public())
+	if err := errors.Join(controlErr, hostErr); err != nil {
+		return nil, nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	// Not a deadline: conn may be a stream through a relay, which has none.
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
-	session, channels, requests, err := ssh.NewClientConn(conn, "agent", &ssh.ClientConfig{
+	session, _, requests, err := ssh.NewClientConn(conn, "agent", &ssh.ClientConfig{ // an agent opens no channel
 		User:            "aloft",
 		Auth:            []ssh.AuthMethod{ssh.PublicKeys(control)},
 		HostKeyCallback: ssh.FixedHostKey(host),
 	})
 	if !stop() {
-		return nil, ctx.Err()
+		return nil, nil, ctx.Err()
 	}
-	if err != nil {
-		return nil, err
-	}
-	return ssh.NewClient(session, channels, requests), nil
+	return session, requests, err
 }
 
 // Close ends the connection, and with it the calls in progress. The agent goes on.

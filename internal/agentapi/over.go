@@ -16,7 +16,5 @@ type Files interface {
 
 // Over makes those calls through a carrier that is already authenticated, such as a relay.
 func Over(carrier http.RoundTripper) Files {
-	transport := &http.Transport{}
-	transport.RegisterProtocol("http", carrier)
-	return &Client{transport: transport}
+	return &Client{transport: carrier}
 }

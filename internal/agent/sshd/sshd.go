@@ -144,8 +144,7 @@ func (s *Server) serveConn(conn net.Conn) {
 		s.users(session, channels, requests)
 		return
 	}
-	go ssh.DiscardRequests(requests)
-	go watched.KeepAlive(session, wire.Patience)
+	go watched.Tend(session, requests, wire.Patience)
 	for ch := range channels {
 		if ch.ChannelType() == wire.ChannelType {
 			s.serveAPI(ch)

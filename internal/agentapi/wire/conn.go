@@ -45,22 +45,34 @@ func (c *WatchedConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// KeepAlive pings the SSH session that runs over c and closes c if the peer is
-// silent for longer than patience. It returns when the session has ended. Any byte
-// counts as an answer, since on a slow link a ping can wait long behind a transfer.
+// KeepAlive is [WatchedConn.Tend] for a session whose requests someone else answers.
 func (c *WatchedConn) KeepAlive(session ssh.Conn, patience time.Duration) {
-	ended := make(chan struct{})
+	none := make(chan *ssh.Request)
 	go func() {
 		_ = session.Wait()
-		close(ended)
+		close(none)
 	}()
-	defer c.Close()
+	c.Tend(session, none, patience)
+}
+
+// Tend pings the SSH session that runs over c, declines its requests, and closes c if the
+// peer is silent for longer than patience. It returns when the session has ended. Any byte
+// counts as an answer, since on a slow link a ping can wait long behind a transfer.
+func (c *WatchedConn) Tend(session ssh.Conn, requests <-chan *ssh.Request, patience time.Duration) {
+	defer func() {
+		c.Close()
+		go ssh.DiscardRequests(requests)
+	}()
 	tick := time.NewTicker(keepaliveInterval)
 	defer tick.Stop()
 	for misses := 0; misses < int(patience/keepaliveInterval); {
 		select {
-		case <-ended:
-			return
+		case request, open := <-requests:
+			if !open {
+				return
+			}
+			go request.Reply(false, nil) //nolint:errcheck // a write that hangs or fails shows as silence
+			continue
 		case <-tick.C:
 		}
 		if c.heard.Swap(false) {
