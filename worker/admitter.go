@@ -13,8 +13,10 @@ import (
 const (
 	// admitAgain is how often waiting jobs are looked at without cause: a launch that takes long stops counting as one.
 	admitAgain = 2 * time.Second
-	// admitGap lets changes gather, so that a burst of them costs few looks.
-	admitGap = 10 * time.Millisecond
+	// After a look, changes gather for admitGap or for admitRest times as long as
+	// it took, which grows with the number of jobs. So a burst costs few looks.
+	admitGap  = 10 * time.Millisecond
+	admitRest = 4
 )
 
 // admit starts managed jobs as the limits allow. Until then a job is only a row.
@@ -22,6 +24,7 @@ func admit(ctx context.Context, steps *activities.Activities) {
 	changed, stop := steps.Store.Watch(store.AdmissionTopic)
 	defer stop()
 	for {
+		start := time.Now()
 		waiting, err := steps.Store.AdmitJobs(ctx, steps.Limits)
 		if err != nil && ctx.Err() == nil {
 			steps.Log.Warn("cannot admit jobs", zap.Error(err))
@@ -30,7 +33,7 @@ func admit(ctx context.Context, steps *activities.Activities) {
 		if waiting || err != nil {
 			again = time.After(admitAgain)
 		}
-		if !sleep(ctx, admitGap) {
+		if !sleep(ctx, min(max(admitGap, admitRest*time.Since(start)), admitAgain)) {
 			return
 		}
 		select {

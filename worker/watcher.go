@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -20,15 +21,23 @@ const (
 	longestPause = 5 * time.Second
 	// silenceNoticed is how long a head agent may be out of reach before users are told.
 	silenceNoticed = 5 * time.Second
+	// A look at a site costs by the allocation, and so does the least time until the next.
+	restEach = 200 * time.Microsecond
 )
 
 // watcher keeps the store in step with the world: it has a goroutine for each
 // login, which asks the site, and one for each head agent, which collects its records.
 type watcher struct {
 	*activities.Activities
-	all    sync.WaitGroup
-	logins map[infra.Login]*login
-	heads  map[string]context.CancelFunc // by allocation
+	all      sync.WaitGroup
+	revision int64 // of the allocations, as last read
+	logins   map[infra.Login]*login
+	watches  map[string]*watch // by allocation
+}
+
+type watch struct {
+	login    infra.Login
+	unfollow context.CancelFunc // nil until it runs
 }
 
 // login is the watch on one site.
@@ -37,11 +46,12 @@ type login struct {
 	look chan struct{} // asks for a look at once
 
 	mu          sync.Mutex
-	allocations []domain.Allocation
+	allocations map[string]domain.Allocation
+	queued      map[string]bool
 }
 
 func newWatcher(steps *activities.Activities) *watcher {
-	return &watcher{Activities: steps, logins: map[infra.Login]*login{}, heads: map[string]context.CancelFunc{}}
+	return &watcher{Activities: steps, logins: map[infra.Login]*login{}, watches: map[string]*watch{}}
 }
 
 func (w *watcher) run(ctx context.Context) {
@@ -57,49 +67,79 @@ func (w *watcher) run(ctx context.Context) {
 
 // align starts and stops watches to match the allocations in the store.
 func (w *watcher) align(ctx context.Context) error {
-	allocations, err := w.Store.WatchedAllocations(ctx)
+	news, err := w.Store.AllocationsSince(ctx, w.revision)
 	if err != nil {
 		return err
 	}
-	groups, running := infra.ByLogin(allocations), map[string]bool{}
-	for key, group := range groups {
-		l := w.logins[key]
-		if l == nil {
-			watch, stop := context.WithCancel(ctx)
-			l = &login{stop: stop, look: make(chan struct{}, 1), allocations: group}
-			w.logins[key] = l
-			w.all.Go(func() { w.watchSite(watch, l) })
-		}
-		l.set(group)
-		for _, a := range group {
-			if running[a.ID] = a.State == domain.AllocationRunning; running[a.ID] && w.heads[a.ID] == nil {
-				follow, stop := context.WithCancel(ctx)
-				w.heads[a.ID] = stop
-				w.all.Go(func() { w.followHead(follow, a, l) })
-			}
-		}
+	w.revision = news.Revision
+	for key, group := range infra.ByLogin(news.Watched) {
+		w.add(ctx, key, group)
 	}
-	for key, l := range w.logins {
-		if groups[key] == nil {
-			l.stop()
-			delete(w.logins, key)
-		}
-	}
-	for id, stop := range w.heads {
-		if !running[id] {
-			stop()
-			delete(w.heads, id)
-		}
+	for _, id := range news.Over {
+		w.drop(id)
 	}
 	return nil
 }
 
-// set replaces the allocations. One that has begun to wait is a reason to wait differently.
-func (l *login) set(allocations []domain.Allocation) {
+func (w *watcher) add(ctx context.Context, key infra.Login, group []domain.Allocation) {
+	l := w.logins[key]
+	if l == nil {
+		watching, stop := context.WithCancel(ctx)
+		l = &login{stop: stop, look: make(chan struct{}, 1), allocations: map[string]domain.Allocation{}, queued: map[string]bool{}}
+		w.logins[key] = l
+		defer w.all.Go(func() { w.watchSite(watching, key, l) })
+	}
+	for _, a := range group {
+		if w.watches[a.ID] == nil {
+			w.watches[a.ID] = &watch{login: key}
+		}
+		l.put(a)
+		if on := w.watches[a.ID]; a.State == domain.AllocationRunning && on.unfollow == nil {
+			following, stop := context.WithCancel(ctx)
+			on.unfollow = stop
+			w.all.Go(func() { w.followHead(following, a, l) })
+		}
+	}
+}
+
+func (w *watcher) drop(id string) {
+	on := w.watches[id]
+	if on == nil {
+		return
+	}
+	delete(w.watches, id)
+	if on.unfollow != nil {
+		on.unfollow()
+	}
+	if l := w.logins[on.login]; l.remove(id) {
+		l.stop()
+		delete(w.logins, on.login)
+	}
+}
+
+// put adds or updates an allocation.
+func (l *login) put(a domain.Allocation) {
+	l.edit(a.ID, func() { l.allocations[a.ID] = a })
+}
+
+// remove reports whether the allocation was the last.
+func (l *login) remove(id string) (last bool) {
+	l.edit(id, func() {
+		delete(l.allocations, id)
+		last = len(l.allocations) == 0
+	})
+	return last
+}
+
+// edit changes one allocation. While any waits in the site's queue, that is a reason to look.
+func (l *login) edit(id string, change func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.allocations = allocations
-	if slices.ContainsFunc(allocations, func(a domain.Allocation) bool { return a.State == domain.AllocationQueued }) {
+	change()
+	if delete(l.queued, id); l.allocations[id].State == domain.AllocationQueued {
+		l.queued[id] = true
+	}
+	if len(l.queued) > 0 {
 		l.prompt()
 	}
 }
@@ -107,7 +147,7 @@ func (l *login) set(allocations []domain.Allocation) {
 func (l *login) get() []domain.Allocation {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.allocations
+	return slices.AppendSeq(make([]domain.Allocation, 0, len(l.allocations)), maps.Values(l.allocations))
 }
 
 func (l *login) prompt() {
@@ -117,19 +157,23 @@ func (l *login) prompt() {
 	}
 }
 
-func (w *watcher) watchSite(ctx context.Context, l *login) {
-	first := l.get()[0]
-	site, err := w.Fleet.Site(first.Owner, first.Placement)
+func (w *watcher) watchSite(ctx context.Context, key infra.Login, l *login) {
+	site, err := w.Fleet.Site(key.Owner, domain.Placement{Kind: key.Kind, Site: key.Site})
 	if err != nil {
 		w.Log.Error("cannot watch a site", zap.Error(err))
 		return
 	}
 	for failing := false; ctx.Err() == nil; {
-		err := w.Fleet.Observe(ctx, w.Store, l.get())
+		allocations := l.get()
+		if len(allocations) == 0 {
+			return
+		}
+		err := w.Fleet.Observe(ctx, w.Store, allocations)
 		if err != nil && !failing && ctx.Err() == nil {
-			w.Log.Warn("cannot ask a site about its allocations", zap.String("site", infra.LoginOf(first).Infra()), zap.Error(err))
+			w.Log.Warn("cannot ask a site about its allocations", zap.String("site", key.Infra()), zap.Error(err))
 		}
 		failing = err != nil
+		sleep(ctx, time.Duration(len(allocations))*restEach)
 
 		wait, stop := context.WithCancel(ctx)
 		go func() {

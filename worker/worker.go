@@ -14,10 +14,15 @@ import (
 	"github.com/aloft-run/aloft/workflows"
 )
 
-const taskQueue = "aloft"
+const (
+	taskQueue = "aloft"
+	// cachedWorkflows are kept in memory. Most runs sleep for hours, and one that is not kept replays its short history when woken.
+	cachedWorkflows = 512
+)
 
 // Run works until the context ends. What is under way then is taken up by the next worker.
 func Run(ctx context.Context, temporal client.Client, steps *activities.Activities) error {
+	sdkworker.SetStickyWorkflowCacheSize(cachedWorkflows)
 	w := sdkworker.New(temporal, taskQueue, sdkworker.Options{
 		// A cancellation reaches an activity in the reply to a heartbeat.
 		MaxHeartbeatThrottleInterval: time.Second,

@@ -32,9 +32,40 @@ func (s *Store) Allocation(ctx context.Context, id string) (domain.Allocation, e
 	return allocationByID(s.read(ctx), id)
 }
 
-// WatchedAllocations lists those that a site has and that have not ended.
-func (s *Store) WatchedAllocations(ctx context.Context) ([]domain.Allocation, error) {
-	return allocations(s.read(ctx), where(`a.held AND a.state IN ('QUEUED', 'RUNNING')`))
+// watched selects the allocations that a site has and that have not ended.
+const watched = `a.held AND a.state IN ('QUEUED', 'RUNNING')`
+
+// AllocationNews is what has changed among the watched allocations. Some of it may have been told before.
+type AllocationNews struct {
+	Watched []domain.Allocation
+	// Over are no longer watched, even if they are in the other list too.
+	Over     []string
+	Revision int64
+}
+
+// AllocationsSince returns what has changed after a revision. After 0, it returns all that are watched.
+func (s *Store) AllocationsSince(ctx context.Context, revision int64) (news AllocationNews, err error) {
+	db := s.read(ctx)
+	latest, err := all(db, itself[int64], `SELECT allocation_revision FROM installation`)
+	if news.Revision, err = first(latest, err, nil); err != nil {
+		return news, err
+	}
+	if revision == 0 {
+		news.Watched, err = allocations(db, where(watched))
+		return news, err
+	}
+	if news.Watched, err = allocations(db, where("a.id IN (SELECT id FROM allocations WHERE revision > ?)", revision).and(watched)); err != nil {
+		return news, err
+	}
+	news.Over, err = all(db, itself[string], `SELECT a.id FROM allocations a WHERE a.revision > $1 AND NOT (`+watched+`)`, revision)
+	return news, err
+}
+
+// revise marks an allocation as news for the watchers.
+func (t *tx) revise(id string) {
+	t.exec(`UPDATE installation SET allocation_revision = allocation_revision + 1`)
+	t.exec(`UPDATE allocations SET revision = (SELECT allocation_revision FROM installation) WHERE id = $1`, id)
+	t.touch(AllocationsTopic)
 }
 
 // Allocate records that a launch is about to ask for nodes, and returns the
@@ -91,7 +122,7 @@ func (s *Store) Observe(ctx context.Context, id string, seen domain.Observation)
 		if a.State != domain.AllocationCreating { // then the workflow itself is the one who looked
 			t.stir(a.ClusterID)
 		}
-		t.touch(AllocationsTopic)
+		t.revise(id)
 		switch seen.State {
 		case domain.AllocationQueued:
 			t.check(t.noteAttempt(a.ClusterID, domain.ScheduleAlive, "", "In the queue of "+a.Placement.Infra()+"."))
@@ -150,7 +181,7 @@ func (s *Store) Released(ctx context.Context, id string, status domain.JobStatus
 		t.exec(`UPDATE cluster_jobs SET log_size = log_stored WHERE allocation_id = $1 AND `+unsettledJob, id)
 		t.exec(`UPDATE allocations SET ended_at = $1 WHERE id = $2 AND ended_at = 0`, at(t.now), id)
 		t.exec(`UPDATE allocations SET state = $1, notice = '' WHERE id = $2`, domain.AllocationReleased, id)
-		t.touch(AllocationsTopic)
+		t.revise(id)
 		a, missing := allocationByID(t, id)
 		t.check(missing)
 		t.touchManager(a)
@@ -166,7 +197,11 @@ func (s *Store) Released(ctx context.Context, id string, status domain.JobStatus
 // wait on it move to a new cluster of the same name, from the first launch on.
 func (s *Store) Vacate(ctx context.Context, clusterID string, status domain.ClusterStatus, reason string) error {
 	return s.write(ctx, func(t *tx) error {
-		held := t.exec(`UPDATE allocations SET held = FALSE WHERE cluster_id = $1 AND held`, clusterID)
+		vacated, err := all(t, itself[string], `UPDATE allocations SET held = FALSE WHERE cluster_id = $1 AND held RETURNING id`, clusterID)
+		held := len(vacated) > 0
+		if t.check(err); held {
+			t.revise(vacated[0])
+		}
 		if !t.exec(`UPDATE clusters SET autostop = '{}' WHERE id = $1 AND (status <> $2 OR $3)`, clusterID, status, held) {
 			return nil
 		}

@@ -1,5 +1,9 @@
 -- +goose Up
 ALTER TABLE installation ADD COLUMN job_count BIGINT NOT NULL DEFAULT 0;
+-- An allocation takes the next revision when its state changes, so that a watcher reads only what is new.
+ALTER TABLE installation ADD COLUMN allocation_revision BIGINT NOT NULL DEFAULT 1;
+ALTER TABLE allocations ADD COLUMN revision BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX allocations_by_revision ON allocations (revision);
 ALTER TABLE cluster_jobs ADD COLUMN cause TEXT NOT NULL DEFAULT '';
 -- These two are 0 unless the row serves an attempt at a managed job.
 ALTER TABLE clusters ADD COLUMN job_id BIGINT NOT NULL DEFAULT 0;
