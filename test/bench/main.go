@@ -4,7 +4,8 @@
 //
 //	go run ./test/bench [NAME...]
 //
-// Names pick the benchmarks whose own names contain them. To add some, write a
+// Names pick the benchmarks whose own names contain them. Those that begin with
+// "scale-" take long, and run only when picked. To add some, write a
 // file with a list of [benchmark] and put the list in [suites].
 package main
 
@@ -23,9 +24,10 @@ type benchmark struct {
 	run  func(*session)
 }
 
-var suites = [][]benchmark{local, slurm}
+var suites = [][]benchmark{local, jobs, slurm}
 
 func main() {
+	playRole(os.Args[1:])
 	os.Exit(run(os.Args[1:]))
 }
 
@@ -35,7 +37,7 @@ func run(filters []string) (exit int) {
 	var chosen []benchmark
 	for _, b := range slices.Concat(suites...) {
 		names = append(names, b.name)
-		if len(filters) == 0 || slices.ContainsFunc(filters, func(f string) bool { return strings.Contains(b.name, f) }) {
+		if len(filters) == 0 && !strings.HasPrefix(b.name, "scale-") || slices.ContainsFunc(filters, func(f string) bool { return strings.Contains(b.name, f) }) {
 			chosen = append(chosen, b)
 		}
 	}
