@@ -5,6 +5,9 @@
 # make test-sites  as root, run the tests that need real OpenSSH and Slurm
 # make bench   measure the built binaries
 # make bench-sites  as root, measure them on real OpenSSH and Slurm
+# make bench-scale  measure the server with 1,000 real jobs and 10,000 simulated ones
+# make chaos   kill the server and its jobs' nodes at random, for some minutes
+# make histories  record workflow histories for the replay test
 # make lint    run go vet, golangci-lint and workflowcheck
 # make clean   remove bin/
 
@@ -27,7 +30,7 @@ AGENTS := bin/aloft-agent-linux-amd64 bin/aloft-agent-linux-arm64
 WORKFLOWCHECK_VERSION := v0.6.0
 WORKFLOWCHECK := bin/tools/workflowcheck-$(WORKFLOWCHECK_VERSION)/workflowcheck
 
-.PHONY: build agents $(AGENTS) hello test test-sites bench bench-sites lint clean
+.PHONY: build agents $(AGENTS) hello test test-sites bench bench-sites bench-scale chaos histories lint clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -43,12 +46,12 @@ hello: build
 # Property tests are seeded; `make test RAPID_SEED=0` draws a new seed.
 export RAPID_SEED ?= 1
 
-test test-sites bench bench-sites: export ALOFT_TEST_BIN := $(CURDIR)/bin
+test test-sites bench bench-sites bench-scale chaos histories: export ALOFT_TEST_BIN := $(CURDIR)/bin
 
 # The tests under test/ run other programs, whose changes Go's test cache cannot see.
 test: build
 	$(GO) test $$($(GO) list ./... | grep -v '^github.com/aloft-run/aloft/test/')
-	$(GO) test -count=1 ./test/...
+	$(GO) test -count=1 -timeout 30m ./test/...
 
 # One package at a time: they share the site.
 test-sites: build
@@ -61,6 +64,19 @@ bench: build
 bench-sites: build
 	trap 'test/sites/slurm-site down' EXIT; trap 'exit 130' HUP INT TERM; \
 		test/sites/slurm-site up && $(GO) run ./test/bench slurm
+
+bench-scale: build
+	$(GO) run ./test/bench scale
+
+CHAOS_SEEDS ?= 2 3 4
+
+chaos: build
+	for seed in $(CHAOS_SEEDS); do \
+		$(GO) test ./test/e2e -count=1 -timeout 1h -v -run '^TestChaos$$' -chaos.seed $$seed -chaos.jobs 500 -chaos.kills 25 || exit; \
+	done
+
+histories: build
+	$(GO) test ./test/e2e -count=1 -run '^TestHistoriesReplay$$' -keep-histories $(CURDIR)/workflows/testdata
 
 lint: $(WORKFLOWCHECK)
 	$(GO) vet -tags sites ./...
