@@ -152,20 +152,21 @@ func TestALaunchOnAClusterThatJustEndedStaysOpen(t *testing.T) {
 func TestClusterInterruptsItsLaunchAndGoesOn(t *testing.T) {
 	w, some := newWorld("a"), mock.Anything
 	w.RegisterWorkflow(Launch)
-	w.provision["a"], w.arrived = []error{errQueued}, []bool{false}
+	w.provision["a"], w.arrived = []error{errQueued}, []bool{false, false}
 	orders := []activities.Order{{Request: "1", Name: domain.RequestLaunch}, {Request: "2", Name: domain.RequestExec}, {}, {Settle: true}}
 	interrupted := []bool{false, true}
 	w.OnActivity(steps.NextOrder, some, some).Return(func(context.Context, string) (activities.Order, error) {
 		return next(&orders, activities.Order{Over: true}), nil
 	})
-	w.OnActivity(steps.Interrupted, some, some, some).Return(func(context.Context, string, activities.Order) (bool, error) {
+	// It takes a while, or it would race with the look that the same signal sets off in the child.
+	w.OnActivity(steps.Interrupted, some, some, some).After(time.Minute).Return(func(context.Context, string, activities.Order) (bool, error) {
 		return next(&interrupted, false), nil
 	})
 	w.OnActivity(steps.Settle, some, some).Return(func(context.Context, string) error { w.story = append(w.story, "settle"); return nil })
 	w.wakeAt(time.Hour, 2*time.Hour, 3*time.Hour)
 	w.ExecuteWorkflow(Cluster, ClusterInput{ID: "id", Name: "dev"})
 	require.NoError(t, w.GetWorkflowError())
-	require.Equal(t, "provision a, wake, look, wake, undo, fail RequestCancelled, deliver, succeed, wake, settle", strings.Join(w.story, ", "))
+	require.Equal(t, "provision a, wake, look, wake, look, undo, fail RequestCancelled, deliver, succeed, wake, settle", strings.Join(w.story, ", "))
 }
 
 func TestALongHistoryContinuesAsNew(t *testing.T) {
