@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -57,7 +58,7 @@ type chaos struct {
 	victims []*victim
 }
 
-// TestChaos kills the server, cancels jobs, kills their nodes and terminates their workflows while jobs are
+// TestChaos kills and freezes the server, cancels jobs, kills their nodes and terminates their workflows while jobs are
 // submitted. The seed fixes the jobs and the order of the faults; where each one lands depends on the machine.
 func TestChaos(t *testing.T) {
 	needLinux(t)
@@ -75,6 +76,9 @@ func TestChaos(t *testing.T) {
 			c.KillServer()
 			time.Sleep(time.Duration(c.rand.IntN(1000)) * time.Millisecond)
 			c.StartServer()
+		}
+		if i == *chaosJobs/2 {
+			c.freeze()
 		}
 		c.strike(c.rand.IntN(10), c.rand.Int())
 	}
@@ -100,10 +104,22 @@ func TestChaos(t *testing.T) {
 	require.Len(t, c.Processes(), 1, "only the server is left")
 }
 
+// freeze stops the server for longer than a heartbeat may take, so that the steps under way get twins.
+func (c *chaos) freeze() {
+	pid := c.Server().PID
+	require.NoError(c.T, syscall.Kill(pid, syscall.SIGSTOP))
+	time.Sleep(6 * time.Second)
+	require.NoError(c.T, syscall.Kill(pid, syscall.SIGCONT))
+}
+
 func (c *chaos) submit(i int) {
 	v := &victim{name: "j" + strconv.Itoa(i), nodes: 1 + c.rand.IntN(8)/7, failures: c.rand.IntN(4) / 3, restarts: c.rand.IntN(2)}
 	file := c.Write(v.name+".yaml", fmt.Sprintf(chaosTask, v.nodes, v.restarts, c.Path(v.name), 3*c.rand.Float64()*c.rand.Float64(), v.failures))
-	v.launch = c.Start(managed("-d", "-n", v.name, file)...)
+	args := managed("-d", "-n", v.name, file)
+	if i%12 < 2 && v.nodes == 1 { // these wait for one another
+		args = append(args, "--gpus", "A100")
+	}
+	v.launch = c.Start(args...)
 	c.victims = append(c.victims, v)
 }
 
