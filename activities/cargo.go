@@ -34,6 +34,9 @@ func (a *Activities) cargo(w *work) (cargo, error) {
 	}
 	if !exec {
 		load.Autostop = cmp.Or(load.Autostop, want.Autostop)
+		if err := a.Fleet.CanStop(*c.Placement); err != nil && load.Autostop.Stops() {
+			return load, err
+		}
 		load.Hooks = []agentapi.Hook{}
 		for _, h := range t.AllHooks(want) {
 			load.Hooks = append(load.Hooks, agentapi.Hook{Run: h.Run, Events: h.Events, Timeout: time.Duration(h.TimeoutSeconds) * time.Second})

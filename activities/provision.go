@@ -16,6 +16,11 @@ import (
 // Provision asks a site for nodes, and reports whether they are there or must be waited for.
 func (a *Activities) Provision(ctx context.Context, requestID string, offer domain.Placement) (ready bool, err error) {
 	err = a.step(ctx, requestID, func(ctx context.Context, w *work) error {
+		if t := w.task(); t != nil && !w.cluster.EverUp && cmp.Or(w.Params.Autostop, t.Candidates[offer.Candidate].Autostop).Stops() {
+			if err := a.Fleet.CanStop(offer); err != nil {
+				return err
+			}
+		}
 		if w.managed != nil && w.cluster.Allocation == nil {
 			if err := a.Store.TakeSlot(ctx, w.JobID, offer.SiteInfra(), a.Limits); err != nil {
 				return err

@@ -93,7 +93,11 @@ func (a *Activities) settle(ctx context.Context, clusterID string) error {
 	if err != nil {
 		return err
 	}
-	e := ending{how: domain.ReleaseStop, status: domain.ClusterInit, event: fmt.Sprintf("Lost its nodes: %s. Its files are kept.", held.Reason)}
+	files := "Its files are kept"
+	if a.Fleet.Traits(held.Placement.Kind).Fleeting {
+		files = "Its files went with them"
+	}
+	e := ending{how: domain.ReleaseStop, status: domain.ClusterInit, event: fmt.Sprintf("Lost its nodes: %s. %s.", held.Reason, files)}
 	switch held.SelfRelease {
 	case domain.ReleaseDown:
 		e = ending{how: domain.ReleaseDown, status: domain.ClusterTerminated, event: "Taken down by autostop."}

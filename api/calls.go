@@ -140,6 +140,9 @@ func (s *server) admitOrder(c echo.Context, a store.Admission) error {
 		if name := a.Request.Name; cluster.Status == domain.ClusterInit && (name == domain.RequestCancel || name == domain.RequestAutostop) {
 			return cluster.NotUp()
 		}
+		if cluster.EverUp && (a.Request.Name == domain.RequestStop || a.Request.Params.Autostop.Stops()) {
+			return s.Fleet.CanStop(*cluster.Placement)
+		}
 		return nil
 	})
 	if err != nil {

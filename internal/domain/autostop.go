@@ -25,6 +25,9 @@ type Autostop struct {
 	WaitFor     WaitFor `json:"wait_for,omitempty"`
 }
 
+// Stops reports whether the setting, which may be nil, leads to a stop.
+func (a *Autostop) Stops() bool { return a != nil && a.Enabled && !a.Down }
+
 // String is a sentence that says what will happen.
 func (a Autostop) String() string {
 	verb, when := "stop", "as soon as it is idle"

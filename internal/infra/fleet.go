@@ -60,6 +60,15 @@ func (f *Fleet) Traits(kind string) Traits {
 	return Traits{Kind: kind, Title: kind}
 }
 
+// CanStop fails for a place where a stop would not keep the cluster's files.
+func (f *Fleet) CanStop(p domain.Placement) error {
+	if traits := f.Traits(p.Kind); traits.Fleeting {
+		return domain.Errorf(domain.ErrNotSupported, "a cluster on %s cannot be stopped, since its files would go with its nodes; "+
+			"use `aloft down`, or autostop with --down", traits.Title)
+	}
+	return nil
+}
+
 // Site returns a user's access to the site of a placement.
 func (f *Fleet) Site(owner string, p domain.Placement) (Site, error) {
 	found, err := f.Providers(p.Kind)

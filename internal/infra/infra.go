@@ -36,6 +36,8 @@ type Traits struct {
 	// JobCPUs is what a job reserves on each of its nodes.
 	JobCPUs  float64
 	SSHProxy SSHProxy
+	// Fleeting says that a cluster's files go when its nodes do.
+	Fleeting bool
 }
 
 // SSHProxy is what SkyPilot calls the parts of its SSH proxy for a kind of infrastructure. It is zero if it has none.

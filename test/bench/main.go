@@ -24,7 +24,7 @@ type benchmark struct {
 	run  func(*session)
 }
 
-var suites = [][]benchmark{local, jobs, slurm}
+var suites = [][]benchmark{local, jobs, slurm, kube}
 
 func main() {
 	playRole(os.Args[1:])

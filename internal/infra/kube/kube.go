@@ -77,7 +77,7 @@ func (p *Provider) Close() { p.end() }
 
 // Traits implements [infra.Provider].
 func (p *Provider) Traits() infra.Traits {
-	return infra.Traits{Kind: task.Kubernetes, Title: title, JobCPUs: jobCPUs, SSHProxy: infra.SSHProxy{
+	return infra.Traits{Kind: task.Kubernetes, Title: title, JobCPUs: jobCPUs, Fleeting: true, SSHProxy: infra.SSHProxy{
 		Path: "/kubernetes-pod-ssh-proxy", Disconnected: "SSHToPodDisconnected", Unreachable: "KubectlPortForwardExit",
 	}}
 }

@@ -32,7 +32,17 @@ func TestAClustersLife(t *testing.T) {
 	require.Regexp(t, `^my-dev-[0-9a-f]{8}-head$`, pod)
 	l.Until("the pod's own output", func() bool { return strings.Contains(l.kubectl("logs", pod), "hello from the workdir") })
 
-	l.Run("down", "-y", "My_Dev")
+	for _, stop := range [][]string{{"stop", "-y", "My_Dev"}, {"autostop", "-y", "-i", "5", "My_Dev"}, small("launch", "-c", "other", "-i", "5", "true")} {
+		require.Contains(t, l.Exits(1, stop...).Stderr, "cannot be stopped")
+	}
+	require.Equal(t, []string{pod}, l.pods())
+
+	l.kubectl("delete", "pod", pod, "--wait=false")
+	l.AwaitCluster("My_Dev", domain.ClusterInit)
+	require.Equal(t, "Lost its nodes: pod "+pod+" was deleted. Its files went with them.", l.Cluster("My_Dev").LastEvent)
+	l.Run("start", "-y", "My_Dev")
+	l.Run("autostop", "-y", "-i", "0", "--down", "My_Dev")
+	l.AwaitCluster("My_Dev", "")
 	require.Empty(t, l.left())
 }
 

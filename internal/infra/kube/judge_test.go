@@ -1,0 +1,97 @@
+package kube
+
+import (
+	"cmp"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/aloft-run/aloft/internal/domain"
+)
+
+// States of a pod that the test site cannot bring about, or only slowly.
+const (
+	podRunning = `{spec: {nodeName: n1}, status: {podIP: 10.0.0.1, containerStatuses: [{name: task, state: {running: {}}}]}}`
+	podDone    = `{spec: {nodeName: n1}, status: {containerStatuses: [{name: task, state: {terminated: {exitCode: 0}}}]}}`
+	podGated   = `{metadata: {labels: {kueue.x-k8s.io/queue-name: q}}, spec: {schedulingGates: [{name: kueue.x-k8s.io/admission}]}}`
+	podNoRoom  = `{status: {conditions: [{type: PodScheduled, status: "False", reason: Unschedulable, message: "0/9 nodes are available: 9 Insufficient cpu. preemption: none"}]}}`
+	podSilent  = `{spec: {nodeName: n1}, status: {podIP: 10.0.0.1, containerStatuses: [{name: task, state: {running: {}}}],
+		conditions: [{type: Ready, status: "False"}, {type: ContainersReady, status: "True"}]}}`
+	podPreempted = `{metadata: {deletionGracePeriodSeconds: 30}, status: {podIP: 10.0.0.1, containerStatuses: [{name: task, state: {running: {}}}],
+		conditions: [{type: DisruptionTarget, status: "True", reason: PreemptionByScheduler, message: for a higher priority}]}}`
+)
+
+func waitingFor(reason, message string) string {
+	return `{spec: {nodeName: n1}, status: {containerStatuses: [{name: task, state: {waiting: {reason: ` + reason + `, message: "` + message + `"}}}]}}`
+}
+
+func exitedAs(state string) string {
+	return `{spec: {nodeName: n1}, status: {containerStatuses: [{name: sidecar, state: {running: {}}}, {name: task, state: {terminated: ` + state + `}}]}}`
+}
+
+func see(t *testing.T, s *sighting, name, text string, at time.Time) {
+	pod := new(corev1.Pod)
+	require.NoError(t, yaml.UnmarshalStrict([]byte(text), pod))
+	pod.Name, pod.Annotations = name, map[string]string{annotationTimeout: "10s"}
+	s.update(pod, false, at)
+}
+
+func TestJudge(t *testing.T) {
+	const queued, running, ended = domain.AllocationQueued, domain.AllocationRunning, domain.AllocationEnded
+	for name, c := range map[string]struct {
+		was, want    domain.AllocationState
+		head, worker string
+		after        time.Duration
+		reason       string
+		refused      bool
+	}{
+		"a queue has no timeout": {was: queued, worker: podGated, after: 48 * time.Hour, want: queued, reason: "queued by Kueue in q"},
+		"no room yet":            {was: queued, worker: podNoRoom, want: queued, reason: "Unschedulable: 0/9 nodes are available: 9 Insufficient cpu"},
+		"a pull has no timeout":  {was: queued, worker: waitingFor("ContainerCreating", ""), after: time.Hour, want: queued, reason: "ContainerCreating"},
+		"a registry is down":     {was: queued, worker: waitingFor("ImagePullBackOff", "503"), want: queued, reason: "ImagePullBackOff: 503"},
+		"no such image": {
+			was: queued, worker: waitingFor("ErrImagePull", "docker.io/library/x:1: not found"), want: ended, refused: true,
+			reason: "ErrImagePull: docker.io/library/x:1: not found; check the image's name, and kubernetes.image_pull_secrets if it is private",
+		},
+		"preempted while it starts": {was: queued, worker: podPreempted, want: ended, reason: "pod w was preempted (PreemptionByScheduler: for a higher priority)"},
+		"preempted, in its grace":   {was: running, worker: podPreempted, after: 29 * time.Second, want: running},
+		"preempted, and the head has followed": {
+			was: running, head: podDone, worker: podPreempted, want: ended, reason: "pod w was preempted (PreemptionByScheduler: for a higher priority)",
+		},
+		"a silent node is not dead": {was: running, worker: podSilent, after: 48 * time.Hour, want: running},
+		"a node has rebooted": {
+			was: running, worker: exitedAs("{exitCode: 255, reason: Unknown}"), want: ended, reason: "node n1 was lost with pod w, and has restarted (Unknown)",
+		},
+		"node pressure": {
+			was: running, worker: `{status: {phase: Failed, reason: Evicted, message: "The node was low on resource: memory. "}}`, want: ended,
+			reason: "pod w was evicted: The node was low on resource: memory",
+		},
+		"out of memory": {
+			was: running, worker: exitedAs("{exitCode: 137, reason: OOMKilled}"), want: ended, reason: "OOMKilled: pod w ran out of memory; ask for more, or use less",
+		},
+		"an OOM kill long ago": {was: running, worker: exitedAs("{exitCode: 0, reason: OOMKilled}"), want: ended, reason: "pod w has completed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			start, pods := time.Now(), make([]sighting, 2)
+			see(t, &pods[0], "h", cmp.Or(c.head, podRunning), start)
+			see(t, &pods[1], "w", c.worker, start)
+			pods[0].agent.port = "1"
+			seen := judge(domain.Allocation{Observation: domain.Observation{State: c.was}}, pods, start.Add(c.after))
+			require.Equal(t, domain.Observation{State: c.want, Reason: c.reason, Refused: c.refused}, seen)
+		})
+	}
+}
+
+func TestTheTimeoutRunsFromAdmission(t *testing.T) {
+	start, pods := time.Now(), make([]sighting, 1)
+	a := domain.Allocation{Observation: domain.Observation{State: domain.AllocationQueued}}
+	see(t, &pods[0], "h", podGated, start)
+	admitted := start.Add(time.Hour)
+	see(t, &pods[0], "h", podNoRoom, admitted)
+	see(t, &pods[0], "h", podNoRoom, admitted.Add(9*time.Second))
+	require.Equal(t, domain.AllocationQueued, judge(a, pods, admitted.Add(9*time.Second)).State)
+	require.Equal(t, domain.AllocationEnded, judge(a, pods, admitted.Add(11*time.Second)).State)
+}
