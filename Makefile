@@ -2,9 +2,9 @@
 # make agents  also build the agent for linux/amd64 and linux/arm64 nodes
 # make hello   run examples/hello.yaml on this machine
 # make test    run all tests
-# make test-sites  as root, run the tests that need real OpenSSH and Slurm
+# make test-sites  as root, run the tests that need real OpenSSH, Slurm and Kubernetes
 # make bench   measure the built binaries
-# make bench-sites  as root, measure them on real OpenSSH and Slurm
+# make bench-sites  as root, measure them on real OpenSSH, Slurm and Kubernetes
 # make bench-scale  measure the server with 1,000 real jobs and 10,000 simulated ones
 # make chaos   kill the server and its jobs' nodes at random, for some minutes
 # make histories  record workflow histories for the replay test
@@ -53,17 +53,19 @@ test: build
 	$(GO) test $$($(GO) list ./... | grep -v '^github.com/aloft-run/aloft/test/')
 	$(GO) test -count=1 -timeout 30m ./test/...
 
-# One package at a time: they share the site.
+# Brings the sites up for the command that follows, and takes them down however that ends.
+WITH_SITES = trap 'test/sites/slurm-site down; test/sites/kube-site down' EXIT; trap 'exit 130' HUP INT TERM; \
+	test/sites/slurm-site up && test/sites/kube-site up &&
+
+# One package at a time: they share the sites.
 test-sites: build
-	trap 'test/sites/slurm-site down' EXIT; trap 'exit 130' HUP INT TERM; \
-		test/sites/slurm-site up && $(GO) test -tags sites -count=1 -p 1 ./test/sites/...
+	$(WITH_SITES) $(GO) test -tags sites -count=1 -timeout 30m -p 1 ./test/sites/...
 
 bench: build
 	$(GO) run ./test/bench
 
 bench-sites: build
-	trap 'test/sites/slurm-site down' EXIT; trap 'exit 130' HUP INT TERM; \
-		test/sites/slurm-site up && $(GO) run ./test/bench slurm
+	$(WITH_SITES) $(GO) run ./test/bench slurm kube
 
 bench-scale: build
 	$(GO) run ./test/bench scale

@@ -118,6 +118,7 @@ func (s *server) routes(g *echo.Group) {
 	g.POST("/jobs/wait", bind(s.waitForJob))
 
 	g.GET(rest.PathSlurmProxy, s.sshProxy)
+	g.GET(rest.PathPodProxy, s.sshProxy)
 	g.GET(rest.PathSSHProxy, s.sshProxy)
 	g.GET(rest.PathSSHAccess, s.sshAccess)
 	g.GET(metrics.Path, s.showMetrics)

@@ -9,6 +9,7 @@ import (
 // worker (0 is the head), client_version and our cluster_hash, which refuses a reused name.
 const (
 	PathSlurmProxy = "/slurm-job-ssh-proxy"
+	PathPodProxy   = "/kubernetes-pod-ssh-proxy"
 	PathSSHProxy   = "/ssh-proxy"  // ours: reaches every kind of cluster
 	PathSSHAccess  = "/ssh_access" // ours: GET with cluster_name answers [SSHAccess] at once
 )
