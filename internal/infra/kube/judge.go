@@ -121,8 +121,8 @@ func (s *sighting) hopeless(now time.Time) (ending, bool) {
 		return ending{reason: words(waiting.Reason, waiting.Message) + mendImage, refused: true}, true
 	case waiting.Reason == "CreateContainerConfigError" && !strings.Contains(waiting.Message, "timed out"):
 		return ending{reason: words(waiting.Reason, waiting.Message) + "; mend pod_config", refused: true}, true
-	case domain.KindOf(s.agent.err) != "":
-		return ending{reason: s.delay(now), refused: true}, true
+	case s.agent.hopeless():
+		return ending{reason: s.delay(now), refused: s.agent.refused}, true
 	case s.stage == stageBadImage && late:
 		return ending{reason: s.delay(now) + mendImage}, true
 	case s.stage == stageUnschedulable && late:

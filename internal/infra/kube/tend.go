@@ -16,6 +16,7 @@ import (
 
 const (
 	maxDeliveries = 16
+	maxFailures   = 20
 	// deliveryTimeout lets the agent through a link of 1 Mbit/s.
 	deliveryTimeout = 2 * time.Minute
 	// A pod's events are fetched at a tenth of its age, within these bounds.
@@ -27,8 +28,13 @@ const (
 type starting struct {
 	begun bool
 	port  string // once it listens
-	err   error  // of the last try, if tries have failed for a while; a *domain.Error is the last word
+	// These count only once tries have failed for a while.
+	err      error // of the last
+	failures int   // of those made while the API server was in reach
+	refused  bool  // the image or the user's rights will not do
 }
+
+func (s starting) hopeless() bool { return s.refused || s.failures >= maxFailures }
 
 // event is the kubelet's latest word on a pod.
 type event struct {
@@ -71,12 +77,17 @@ func (w *watch) startAgent(a domain.Allocation, rank int, s *sighting, pod *core
 	for pause, wanted := firstPause, true; wanted; pause = min(2*pause, longestPause) {
 		port, err := w.deliver(a, rank, pod)
 		// An exec into a pod that is ending fails in many ways, and the watch is about to say why.
-		settled := time.Since(began) > quietStart
+		settled := err != nil && time.Since(began) > quietStart
 		w.change(func() {
-			if s.agent.port = port; settled {
-				s.agent.err = err
+			if s.agent.port, s.agent.err = port, nil; settled {
+				// A credential that has expired, or a kubeconfig that is being edited, is no verdict on the task.
+				s.agent.err, s.agent.refused = err, domain.KindOf(err) == domain.ErrNotSupported ||
+					domain.KindOf(err) == domain.ErrForbidden && strings.Contains(err.Error(), "pods/exec")
+				if w.fault == nil && domain.KindOf(err) == "" {
+					s.agent.failures++
+				}
 			}
-			wanted = err != nil && s.running() && (!settled || domain.KindOf(err) == "")
+			wanted = err != nil && s.running() && !s.agent.hopeless()
 		})
 		wanted = wanted && sleep(w.life, pause) == nil
 	}
