@@ -20,7 +20,7 @@ import (
 // settleTimeout is how long a refresh waits for a lost cluster's workflow to give it its new status.
 const settleTimeout = 10 * time.Second
 
-// Inquire answers a request that asks the sites something and changes nothing there.
+// Inquire answers a request that asks the sites something, or makes or deletes volumes there.
 func (a *Activities) Inquire(ctx context.Context, requestID string) error {
 	return a.step(ctx, requestID, func(ctx context.Context, w *work) error {
 		if err := a.Store.Begin(ctx, w.ID); err != nil {
@@ -59,8 +59,16 @@ func (a *Activities) answer(ctx context.Context, w *work) (json.RawMessage, erro
 		return encode(a.capacity(ctx, w))
 	case domain.RequestSlurmNodes:
 		return encode(a.slurmNodes(ctx, w))
-	case domain.RequestSlurmGPUs:
-		return encode(a.slurmGPUs(ctx, w))
+	case domain.RequestSlurmGPUs, domain.RequestKubernetesGPUs:
+		return encode(a.siteGPUs(ctx, w))
+	case domain.RequestKubernetesNodes:
+		return encode(a.kubernetesNodes(ctx, w))
+	case domain.RequestEndpoints:
+		return encode(a.endpoints(ctx, w))
+	case domain.RequestVolumeApply:
+		return nil, a.applyVolume(ctx, w)
+	case domain.RequestVolumeDelete:
+		return nil, a.deleteVolumes(ctx, w)
 	case domain.RequestOptimize:
 		return encode(a.optimize(ctx, w, domain.Cluster{}))
 	default:
@@ -152,6 +160,11 @@ func (a *Activities) optimize(ctx context.Context, w *work, c domain.Cluster) (*
 	fmt.Fprintln(table, "TRY\tINFRA\tNODES\tCPUS\tMEMORY\tGPUS")
 	for i, p := range offers {
 		plan.Offers = append(plan.Offers, rest.Offer{Infra: p.Infra(), Nodes: p.Nodes, CPUs: p.CPUs, MemoryGB: p.MemoryGB, Accelerators: p.Accelerators()})
+		if w.Name == domain.RequestLaunch && !c.EverUp {
+			if plan.Offers[i].Manifest, err = a.Fleet.Preview(ctx, w.ClusterName, w.task(), p); err != nil {
+				return nil, err
+			}
+		}
 		fmt.Fprintf(table, "%d\t%s\t%d\t%s\t%s GB\t%s\n", i+1, p.Infra(), p.Nodes, domain.Number(p.CPUs), domain.Number(p.MemoryGB), cmp.Or(p.Accelerators(), "-"))
 	}
 	_ = table.Flush() // a strings.Builder never fails

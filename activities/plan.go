@@ -135,7 +135,10 @@ func (a *Activities) offers(ctx context.Context, user domain.User, c domain.Clus
 	case t == nil:
 		return []domain.Placement{*c.Placement}, nil
 	case c.EverUp:
-		_, err := fit(c, t, false)
+		want, err := fit(c, t, false)
+		if err == nil {
+			err = a.checkReuse(ctx, c, t, want)
+		}
 		return []domain.Placement{*c.Placement}, err
 	default:
 		return a.Fleet.Offers(ctx, user, t)

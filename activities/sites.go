@@ -80,6 +80,7 @@ func nodeRow(kind string, c domain.Capacity) rest.Node {
 	row := rest.Node{
 		Infra: domain.Site{Kind: kind, Name: c.Site}.Infra(), Name: c.Node, Partitions: append([]string{}, c.Zones...),
 		State: c.State, CPUs: c.CPUs, MemoryGB: c.MemoryGB, GPUs: []rest.GPUs{},
+		Unknown: c.Unknown, IP: c.IP, Down: c.Down, FreeCPUs: c.FreeCPUs, FreeMemoryGB: c.FreeMemoryGB,
 	}
 	for _, g := range c.GPUs {
 		row.GPUs = append(row.GPUs, rest.GPUs(g))
@@ -103,12 +104,20 @@ func (a *Activities) slurmNodes(ctx context.Context, w *work) ([]rest.SlurmNode,
 	return rows, nil
 }
 
-func (a *Activities) slurmGPUs(ctx context.Context, w *work) ([]rest.SiteGPUs, error) {
+func (a *Activities) kubernetesNodes(ctx context.Context, w *work) (rest.KubernetesNodes, error) {
+	nodes, err := a.capacity(ctx, w)
+	if len(nodes) > 0 {
+		nodes = rest.BySite(nodes)[0]
+	}
+	return rest.NewKubernetesNodes(nodes, w.Params.APIVersion), err
+}
+
+func (a *Activities) siteGPUs(ctx context.Context, w *work) ([]rest.SiteGPUs, error) {
 	nodes, err := a.capacity(ctx, w)
 	rows := []rest.SiteGPUs{}
 	for _, group := range rest.BySite(nodes) {
 		if sums := rest.SumGPUs(group, w.Params.GPU, w.Params.GPUCount); len(sums) > 0 {
-			rows = append(rows, rest.SiteGPUs{Site: group[0].Site(), GPUs: sums, WithError: w.Params.APIVersion > lastPairVersion})
+			rows = append(rows, rest.SiteGPUs{Site: group[0].Site(), GPUs: sums, WithError: w.Name == domain.RequestSlurmGPUs && w.Params.APIVersion > lastPairVersion})
 		}
 	}
 	return rows, err

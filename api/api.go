@@ -91,6 +91,16 @@ func (s *server) routes(g *echo.Group) {
 	g.POST("/capacity", bind(s.capacity))
 	g.POST("/slurm_gpu_availability", bind(s.surveySlurm(domain.RequestSlurmGPUs)))
 	g.Match([]string{http.MethodGet, http.MethodPost}, "/slurm_node_info", bind(s.surveySlurm(domain.RequestSlurmNodes)))
+	g.POST("/realtime_kubernetes_gpu_availability", bind(s.surveyKubernetes(domain.RequestKubernetesGPUs)))
+	g.Match([]string{http.MethodGet, http.MethodPost}, "/kubernetes_node_info", bind(s.surveyKubernetes(domain.RequestKubernetesNodes)))
+	g.GET("/all_contexts", read(s, "sky.all_contexts", s.contexts))
+	g.GET("/status_kubernetes", read(s, "sky.status_kubernetes", s.kubernetesStatus))
+	g.POST("/endpoints", bind(s.endpoints))
+
+	g.GET("/volumes", read(s, "sky.volume_list", s.listVolumes))
+	g.POST("/volumes/validate", bind(s.validateVolume))
+	g.POST("/volumes/apply", bind(s.applyVolume))
+	g.POST("/volumes/delete", bind(s.deleteVolumes))
 
 	g.POST("/launch", bind(s.launch))
 	g.POST("/exec", bind(s.exec))

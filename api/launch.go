@@ -142,6 +142,9 @@ func (s *server) submit(c echo.Context, name domain.RequestName, body rest.Launc
 		RetryUntilUp: body.RetryUntilUp, NoSetup: body.NoSetup, Fast: body.Fast, Autostop: autostop,
 	}
 	ctx := c.Request().Context()
+	if err := s.checkMounts(ctx, caller(c), &a.Spec.Task); err != nil {
+		return err
+	}
 	if body.Dryrun {
 		r, err := s.Store.Admit(ctx, a)
 		return s.accepted(c, r, err)

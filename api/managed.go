@@ -50,6 +50,9 @@ func (s *server) launchJob(c echo.Context, body rest.JobsLaunchBody) error {
 			return invalid("task %s has no run, and the others of its job group would wait for it; give it one, or remove it", t.Name)
 		}
 		specs[i] = &store.Spec{Task: t, Text: body.Task, GitToken: body.GitToken, GitSSHKey: body.GitSSHKey}
+		if err := s.checkMounts(c.Request().Context(), caller(c), &t); err != nil {
+			return err
+		}
 		if err := s.gather(c.Request().Context(), caller(c), specs[i], body.Uploads, false); err != nil {
 			return err
 		}

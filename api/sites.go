@@ -82,7 +82,12 @@ func (s *server) capacity(c echo.Context, body rest.CapacityBody) error {
 func (s *server) surveySlurm(name domain.RequestName) func(echo.Context, rest.SlurmBody) error {
 	return func(c echo.Context, body rest.SlurmBody) error {
 		in := task.Infra{Provider: task.Slurm, Region: cmp.Or(body.Site, c.QueryParam("slurm_cluster_name"))}
-		theirs, _ := strconv.Atoi(c.Request().Header.Get(rest.HeaderAPIVersion)) // 0 if it sent none
-		return s.inquire(c, name, domain.Params{Infra: in.String(), GPU: body.NameFilter, GPUCount: body.QuantityFilter, APIVersion: theirs})
+		return s.inquire(c, name, domain.Params{Infra: in.String(), GPU: body.NameFilter, GPUCount: body.QuantityFilter, APIVersion: clientVersion(c)})
 	}
+}
+
+// clientVersion is the API version of the caller, or 0 if it sent none.
+func clientVersion(c echo.Context) int {
+	version, _ := strconv.Atoi(c.Request().Header.Get(rest.HeaderAPIVersion))
+	return version
 }

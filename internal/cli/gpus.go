@@ -37,20 +37,24 @@ func (a *app) showGPUsCommand(name string) *cobra.Command {
 				return err
 			}
 			shown := slices.DeleteFunc(slices.Clone(nodes), func(n rest.Node) bool {
-				return (!all || model != "") && len(rest.SumGPUs([]rest.Node{n}, model, least)) == 0
+				return !n.Unknown && (!all || model != "") && len(rest.SumGPUs([]rest.Node{n}, model, least)) == 0
 			})
 			switch {
 			case a.output.json:
 				return printList(a.console, shown)
 			case len(shown) > 0:
-				return a.print("%s\n\n%s", modelTable(shown, model, least).render(a.outs), nodeTable(shown).render(a.outs))
+				text := modelTable(shown, model, least).render(a.outs)
+				if shown = slices.DeleteFunc(shown, func(n rest.Node) bool { return n.Unknown }); len(shown) > 0 {
+					text += "\n\n" + nodeTable(shown).render(a.outs)
+				}
+				return a.print("%s", text)
 			case model != "":
 				return fmt.Errorf("no node has %s; `aloft show-gpus` lists what there is", args[0])
 			}
 			return a.print("No GPUs.")
 		},
 	}
-	cmd.Flags().StringVar(&body.Infra, "infra", "", "ask only this `INFRA`, such as slurm, slurm/SITE or slurm/SITE/PARTITION")
+	cmd.Flags().StringVar(&body.Infra, "infra", "", "ask only this `INFRA`, such as slurm, slurm/SITE/PARTITION or k8s/CONTEXT")
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "also list the nodes that have no GPU")
 	cmd.Flags().BoolVarP(&a.verbose, "verbose", "v", false, "show the commands that are run")
 	_ = cmd.RegisterFlagCompletionFunc("infra", a.completeInfra) // the flag exists
@@ -76,9 +80,12 @@ func parseGPUFilter(text string) (model string, least int, err error) {
 func modelTable(nodes []rest.Node, model string, least int) *table {
 	t := newTable("INFRA", "GPU", "PER NODE", "FREE")
 	for _, site := range rest.BySite(nodes) {
+		if site[0].Unknown {
+			t.add(site[0].Infra, unknown, unknown, unknown)
+		}
 		for _, sum := range rest.SumGPUs(site, model, least) {
 			counts := strings.ReplaceAll(strings.Trim(fmt.Sprint(sum.Counts), "[]"), " ", ", ")
-			t.add(site[0].Infra, sum.Name, counts, fmt.Sprintf("%d of %d", sum.Free, sum.Total))
+			t.add(site[0].Infra, sum.Name, counts, freeOf(sum.Free, sum.Total))
 		}
 	}
 	return t
@@ -89,9 +96,18 @@ func nodeTable(nodes []rest.Node) *table {
 	for _, n := range nodes {
 		var gpus []string
 		for _, g := range n.GPUs {
-			gpus = append(gpus, fmt.Sprintf("%d of %d %s", g.Free, g.Total, g.Name))
+			gpus = append(gpus, freeOf(g.Free, g.Total)+" "+g.Name)
 		}
 		t.add(n.Infra, n.Name, strings.Join(n.Partitions, ","), n.State, domain.Number(n.CPUs), fmt.Sprintf("%.0f GB", n.MemoryGB), strings.Join(gpus, ", "))
 	}
 	return t
+}
+
+const unknown = "unknown"
+
+func freeOf(free, total int) string {
+	if free == domain.UnknownCount {
+		return fmt.Sprintf("%s of %d", unknown, total)
+	}
+	return fmt.Sprintf("%d of %d", free, total)
 }

@@ -29,7 +29,7 @@ func (a *app) submissionFlags(cmd *cobra.Command, s *submission, clusterUsage st
 	a.outputFlag(cmd)
 	cmd.Flags().StringVarP(&s.body.ClusterName, "cluster", "c", "", clusterUsage)
 	cmd.Flags().BoolVarP(&s.detach, "detach-run", "d", false, "return once the job is queued")
-	cmd.Flags().BoolVar(&s.body.Dryrun, "dryrun", false, "check the task and show where it would run; upload and start nothing")
+	cmd.Flags().BoolVar(&s.body.Dryrun, "dryrun", false, "check the task and show where it would run, and with -v its pod; upload and start nothing")
 	completeFlagWith(cmd, "cluster", func(cmd *cobra.Command, _ []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		return a.completeClusters(cmd, nil, prefix)
 	})
@@ -175,6 +175,9 @@ func (a *app) finishTask(ctx context.Context, s *submission, requestID string, l
 			rest.Launched
 		}{requestID, launched})
 	case s.body.Dryrun:
+		if plan := launched.Plan; a.verbose && plan != nil && len(plan.Offers) > 0 {
+			return a.write(a.stdout, plan.Offers[0].Manifest)
+		}
 		return nil
 	case launched.JobID == nil:
 		a.say("Cluster %s is up. The task has nothing to run; queue a job with `aloft exec %[1]s ENTRY`.", launched.ClusterName)

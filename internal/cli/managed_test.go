@@ -143,7 +143,6 @@ func TestBadJobsCommandsReachNoServer(t *testing.T) {
 		"jobs cancel -a":                        "add -y",
 		"jobs wait":                             "missing ID",
 		"jobs ssh -- ls":                        "missing ID",
-		"status --endpoints":                    "aloft port-forward",
 	} {
 		got := run(t, strings.Fields(line)...)
 		require.NotZero(t, got.code, line)

@@ -122,7 +122,7 @@ With no endpoint set, the first command that needs a server starts a local one.`
 		root.AddCommand(commands...)
 	}
 	group("Tasks and jobs", a.launchCommand(), a.execCommand(), a.validateCommand(), a.queueCommand(), a.logsCommand(), a.cancelCommand(), a.managedCommand())
-	group("Clusters", a.statusCommand(), a.eventsCommand(), a.startCommand(), a.stopCommand(), a.downCommand(), a.autostopCommand())
+	group("Clusters", a.statusCommand(), a.eventsCommand(), a.startCommand(), a.stopCommand(), a.downCommand(), a.autostopCommand(), a.volumesCommand())
 	group("Access", a.sshCommand(), a.portForwardCommand())
 	root.AddCommand(a.bridgeCommand())
 	root.AddCommand(a.checkCommand(), a.loginCommand(), a.showGPUsCommand("show-gpus"), a.gpusCommand(), a.apiCommand(), a.versionCommand(), a.completionCommand())

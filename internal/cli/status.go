@@ -27,12 +27,14 @@ func (a *app) statusCommand() *cobra.Command {
 		Use:               "status [CLUSTER...]",
 		Short:             "List clusters",
 		Long:              "List your clusters, or those that match the names and globs, newest first.",
-		Example:           "  aloft status\n  aloft status 'train-*' -o json\n  aloft status --ip dev",
+		Example:           "  aloft status\n  aloft status 'train-*' -o json\n  aloft status --ip dev\n  curl $(aloft status --endpoint 8000 dev)",
 		ValidArgsFunction: a.completeClusters,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if endpoints || port != nil {
-				return usagef("--endpoints and --endpoint are not supported: Aloft opens no ports; " +
-					"reach one with `aloft port-forward CLUSTER PORT`, or get the head node's address with --ip")
+				if len(args) != 1 {
+					return usagef("--endpoints and --endpoint need exactly one cluster")
+				}
+				return a.showEndpoints(cmd.Context(), args[0], port)
 			}
 			if ip && len(args) != 1 {
 				return usagef("--ip needs exactly one cluster")
@@ -63,8 +65,9 @@ func (a *app) statusCommand() *cobra.Command {
 	flags.BoolVarP(&body.AllUsers, "all-users", "u", false, "list the clusters of all users")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "show more columns")
 	flags.BoolVar(&ip, "ip", false, "print only the address of the cluster's head node")
-	flags.BoolVar(&endpoints, "endpoints", false, "refused: Aloft opens no ports; use aloft port-forward")
-	flags.Var(count{&port, 1}, "endpoint", "refused, as --endpoints is")
+	flags.BoolVar(&endpoints, "endpoints", false, "print only where each of the cluster's ports is reached")
+	flags.Var(count{&port, 1}, "endpoint", "print only where this port of the cluster is reached")
+	cmd.MarkFlagsMutuallyExclusive("ip", "endpoints", "endpoint")
 	toggleFlags(cmd, &managed, "show-managed-jobs", "also list the managed jobs that have not ended", "list only clusters (the default)")
 	for _, name := range statusSections {
 		sections[name] = new(*bool)

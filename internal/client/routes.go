@@ -33,6 +33,10 @@ const (
 	Login      Operation = "/login"       // [rest.LoginBody]
 	JobsLaunch Operation = "/jobs/launch" // [rest.JobsLaunchBody]
 	Capacity   Operation = "/capacity"    // [rest.CapacityBody]
+	Endpoints  Operation = "/endpoints"   // [rest.EndpointsBody]
+
+	ApplyVolume   Operation = "/volumes/apply"  // [rest.VolumeBody]
+	DeleteVolumes Operation = "/volumes/delete" // [rest.DeleteVolumesBody]
 )
 
 // Submit starts a request, exactly once, and returns its id. If ctx ends the
@@ -70,6 +74,11 @@ func (c *Client) Status(ctx context.Context, body rest.StatusBody) ([]rest.Clust
 // Sites lists the user's sites.
 func (c *Client) Sites(ctx context.Context) ([]rest.Site, error) {
 	return do[[]rest.Site](ctx, c, get("/sites", nil))
+}
+
+// Volumes lists the volumes that the user may use.
+func (c *Client) Volumes(ctx context.Context) ([]rest.Volume, error) {
+	return do[[]rest.Volume](ctx, c, get("/volumes", nil))
 }
 
 // Queue lists a cluster's jobs.

@@ -30,6 +30,16 @@ const (
 	RequestJobsLaunch RequestName = "sky.jobs.launch" // checks a managed job
 	RequestCapacity   RequestName = "aloft.capacity"
 	RequestLogin      RequestName = "aloft.login"
+
+	RequestEndpoints       RequestName = "sky.endpoints"
+	RequestKubernetesGPUs  RequestName = "sky.realtime_kubernetes_gpu_availability"
+	RequestKubernetesNodes RequestName = "sky.kubernetes_node_info"
+)
+
+// Requests for volumes are carried out as inquiries are: each is a call or two to a site.
+const (
+	RequestVolumeApply  RequestName = "sky.volume_apply"
+	RequestVolumeDelete RequestName = "sky.volume_delete"
 )
 
 // Request is a call to the API that has an id, a log and a result.
@@ -79,11 +89,13 @@ type Params struct {
 	JobIDs     []int      `json:"job_ids,omitempty"`
 	All        bool       `json:"all,omitempty"`
 	AllUsers   bool       `json:"all_users,omitempty"`
-	Names      []string   `json:"names,omitempty"` // of clusters to refresh, or of infrastructure to check
+	Names      []string   `json:"names,omitempty"` // of the clusters, volumes or infrastructure that it is about
 	Infra      string     `json:"infra,omitempty"` // to log in to or to survey, as --infra spells it
 	GPU        string     `json:"gpu,omitempty"`
 	GPUCount   int        `json:"gpu_count,omitempty"`
 	APIVersion int        `json:"api_version,omitempty"` // the client's, where it shapes the result
+	Port       int        `json:"port,omitempty"`
+	Volume     *Volume    `json:"volume,omitempty"` // to apply
 }
 
 // Releases reports whether a request of this name gives its cluster's nodes back.

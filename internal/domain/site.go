@@ -19,7 +19,17 @@ type Capacity struct {
 	CPUs     float64
 	MemoryGB float64
 	GPUs     []GPUStock
+	// Unknown stands, with the site alone, for all the nodes of one that does not show them.
+	Unknown bool
+
+	// Only some sites say these.
+	IP                     string
+	Down                   bool
+	FreeCPUs, FreeMemoryGB *float64
 }
+
+// UnknownCount is how many GPUs are free where the site does not show that.
+const UnknownCount = -1
 
 // GPUStock is a node's GPUs of one model.
 type GPUStock struct {

@@ -59,6 +59,12 @@ func (f *Fleet) offersFor(ctx context.Context, user domain.User, t *task.Task, w
 	}
 	var reasons []string
 	for _, p := range providers {
+		if _, err := f.VolumeKeeper(p.Traits().Kind); err != nil && len(t.Volumes) > 0 {
+			if len(providers) == 1 {
+				return nil, err
+			}
+			continue
+		}
 		offers, err := p.Offers(ctx, user, t, want)
 		if len(offers) > 0 || isLogin(err) || err != nil && domain.KindOf(err) == "" {
 			return offers, err

@@ -63,6 +63,8 @@ type Offer struct {
 	CPUs         float64 `json:"cpus"`
 	MemoryGB     float64 `json:"memory_gb"`
 	Accelerators string  `json:"accelerators,omitempty"`
+	// Manifest is what a launch would create there, where the site has such a thing. Only a dry run has it.
+	Manifest string `json:"manifest,omitempty"`
 }
 
 // StatusBody is the body of POST /status, which results in a list of [Cluster], newest first.

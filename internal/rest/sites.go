@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/gpu"
 	"github.com/aloft-run/aloft/internal/task"
 )
@@ -53,13 +54,21 @@ type Node struct {
 	CPUs       float64  `json:"vcpu_count"`
 	MemoryGB   float64  `json:"memory_gb"`
 	GPUs       []GPUs   `json:"gpus"`
+	// Unknown marks a row that stands for all the nodes of a site which does not show them.
+	Unknown bool `json:"capacity_unknown,omitempty"`
+
+	// Only Kubernetes says these.
+	IP           string   `json:"ip_address,omitempty"`
+	Down         bool     `json:"down,omitempty"`
+	FreeCPUs     *float64 `json:"cpu_free,omitempty"`
+	FreeMemoryGB *float64 `json:"memory_free_gb,omitempty"`
 }
 
 // GPUs is a node's GPUs of one model.
 type GPUs struct {
 	Name  string `json:"gpu_type"`
 	Total int    `json:"total_gpus"`
-	Free  int    `json:"free_gpus"`
+	Free  int    `json:"free_gpus"` // -1 if unknown
 }
 
 // SlurmBody is the body of /slurm_node_info, which results in a list of [SlurmNode],
@@ -126,7 +135,7 @@ func SumGPUs(nodes []Node, name string, least int) []Availability {
 				i, sums = len(sums), append(sums, Availability{Name: g.Name})
 			}
 			sum := &sums[i]
-			sum.Total, sum.Free, sum.Counts = sum.Total+g.Total, sum.Free+g.Free, append(sum.Counts, g.Total)
+			sum.Total, sum.Free, sum.Counts = sum.Total+g.Total, max(sum.Free+g.Free, domain.UnknownCount), append(sum.Counts, g.Total)
 			for n := 1; n < g.Total; n *= 2 {
 				sum.Counts = append(sum.Counts, n)
 			}

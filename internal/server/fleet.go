@@ -31,7 +31,7 @@ func newFleet(ctx context.Context, home config.Home, settings config.Settings, d
 			}
 		},
 	})
-	pods := kube.New(kube.Options{Home: home, UserHome: userHome, Installation: db.Installation(), Agent: linuxAgent, Seed: db.ClusterSeed, Log: log})
+	pods := kube.New(kube.Options{Home: home, UserHome: userHome, Installation: db.Installation(), Agent: linuxAgent, Seed: db.ClusterSeed, Volume: db.Volume, Log: log})
 	fleet = infra.NewFleet(db.ClusterSeed, clusters, pods, local.New(home.Path("clusters"), besideUs(agentName), settings.Local))
 	return fleet, func() {
 		pods.Close()

@@ -80,6 +80,8 @@ func (s *Store) LastCluster(ctx context.Context, name string) (domain.Cluster, e
 type ClusterFilter struct {
 	Owner string   // empty is anyone
 	Names []string // names or globs with * and ?; empty is all
+	// OfJobsToo includes those of managed jobs, which are otherwise shown only to whoever names them.
+	OfJobsToo bool
 }
 
 // Clusters lists clusters, the last launched first.
@@ -89,10 +91,10 @@ func (s *Store) Clusters(ctx context.Context, cf ClusterFilter) ([]domain.Cluste
 		f.and("c.owner = ?", cf.Owner)
 	}
 	globs := slices.ContainsFunc(cf.Names, func(name string) bool { return strings.ContainsAny(name, "*?[") })
-	if globs || len(cf.Names) == 0 { // a managed job's cluster is shown only to whoever names it
-		f.and("c.job_id = 0")
-	} else {
+	if !globs && len(cf.Names) > 0 {
 		andIn(f, "c.name", cf.Names)
+	} else if !cf.OfJobsToo {
+		f.and("c.job_id = 0")
 	}
 	found, err := clusters(s.read(ctx), f, ` ORDER BY c.launched_at DESC`)
 	if globs { // not by LIKE, which one database applies case-blind and the other does not

@@ -40,7 +40,7 @@ func (s *Store) addTask(t *tx, r domain.Request, spec *Spec) (id string, err err
 	for _, upload := range spec.Uploads {
 		t.exec(`INSERT INTO task_uploads (task_id, upload_id) VALUES ($1, $2) ON CONFLICT DO NOTHING`, id, upload)
 	}
-	return id, nil
+	return id, t.attachVolumes(r, id, spec.Task.Volumes)
 }
 
 // Task returns a submitted task.

@@ -2,7 +2,9 @@ package task
 
 import (
 	"maps"
+	"path"
 	"slices"
+	"strings"
 )
 
 // This file is the one list of what a task file may say and Aloft cannot do.
@@ -64,7 +66,8 @@ func (t *Task) gaps() []gap {
 	rows := []gap{
 		{"service", t.Service != nil, refuse, "serving is not supported; remove the section to run the task as a job"},
 		{"pool", t.Pool != nil, refuse, "worker pools are not supported; remove the section to launch one cluster"},
-		{"volumes", len(t.Volumes) > 0, refuse, "volumes are not supported; use file_mounts, or a path that the nodes already have"},
+		{"volumes", len(t.Volumes) > 0 && !t.mayUseKubernetes(), refuse, "volumes are only on Kubernetes; use file_mounts, or a path that the nodes already have"},
+		{"volumes", slices.ContainsFunc(t.Volumes, Volume.inWorkdir), refuse, "a volume cannot be mounted in or over the workdir; write a path such as /data or ~/data"},
 		{"managed_secrets", len(t.ManagedSecrets) > 0, refuse, "secrets held by the server are not supported; list them under secrets and pass --secret"},
 		{"api_server_access", t.APIServerAccess, refuse, "tasks are not given access to the server; remove it, and pass a token with --secret"},
 		{"config.active_workspace", c.ActiveWorkspace != "" && c.ActiveWorkspace != "default", refuse, "only the workspace default exists; remove it"},
@@ -98,7 +101,7 @@ func (r Resources) gaps() []gap {
 		{"resources.instance_type", r.InstanceType != "", refuse,
 			r.InstanceType + " is a public cloud's instance type; ask for cpus, memory and accelerators, or pass --instance-type none"},
 		{"resources.use_spot", r.UseSpot, refuse, "spot instances are not supported; remove it, or pass --no-use-spot"},
-		{"resources.volumes", other("volumes"), refuse, "volumes are not supported; use file_mounts, or a path that the nodes already have"},
+		{"resources.volumes", other("volumes"), refuse, "a public cloud's disks are not supported; on Kubernetes, list volumes at the top of the task"},
 		{"resources.accelerator_args", other("accelerator_args"), refuse, "these are for a public cloud's TPUs, which are not supported; remove them"},
 		{"resources.local_disk", other("local_disk"), refuse, "a public cloud's instance storage is not supported; remove it"},
 
@@ -120,4 +123,9 @@ const onlyKubernetes = "has no effect except on Kubernetes"
 
 func (t *Task) mayUseKubernetes() bool {
 	return slices.ContainsFunc(t.Candidates, func(r Resources) bool { return r.Infra.Provider == "" || r.Infra.Provider == Kubernetes })
+}
+
+func (v Volume) inWorkdir() bool {
+	at := path.Clean(v.Path) + "/"
+	return at == "//" || at == "~/" || strings.HasPrefix(at, "~/sky_workdir/") || !path.IsAbs(at) && !strings.HasPrefix(at, "~/")
 }

@@ -115,12 +115,12 @@ type Bucket struct {
 	Options    json.RawMessage `json:"options,omitempty"` // its other keys
 }
 
-// Volume is a named volume (Name) or one that lives as long as the cluster (SizeGB).
+// Volume is a named volume (Name) or one that lives as long as the cluster's nodes (Scratch).
 type Volume struct {
-	Path    string          `json:"path"`
-	Name    string          `json:"name,omitempty"`
-	SizeGB  float64         `json:"size_gb,omitempty"`
-	Options json.RawMessage `json:"options,omitempty"` // its other keys
+	Path    string            `json:"path"`
+	SubPath string            `json:"sub_path,omitempty"` // the folder in the volume that is mounted
+	Name    string            `json:"name,omitempty"`
+	Scratch domain.VolumeSpec `json:"scratch,omitzero"`
 }
 
 // Pool makes a task the description of a pool's workers. Zero means not given.

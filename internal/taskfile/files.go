@@ -122,33 +122,3 @@ func (p *parser) bucket(n *node, vars substitution) *task.Bucket {
 	}
 	return b
 }
-
-// volumes reads `volumes`, and `volume_mounts`, which is the same as SkyPilot's client resolves it.
-func (p *parser) volumes(t *task.Task, doc *node, vars substitution) {
-	for _, n := range p.entries(vars.apply(doc.get("volumes"))) {
-		v := task.Volume{Path: p.destination(n, vars.expand(n, n.key))}
-		if n.is(mapKind) {
-			p.section(n, "name", "size", "type", "config", "labels", "sub_path")
-			v.Name, v.Options = p.word(n.get("name")), n.without("name", "size").json()
-			if size := n.get("size"); !vars.pending(size) {
-				v.SizeGB = p.size(size)
-			}
-		} else {
-			v.Name = p.word(n)
-		}
-		if v.Name == "" && n.get("size").absent() {
-			p.errorf(n, "names no volume; write PATH: VOLUME_NAME, or PATH: {size: 10GB}")
-		}
-		t.Volumes = append(t.Volumes, v)
-	}
-	for _, n := range p.list(doc.get("volume_mounts")) {
-		if p.section(n, "path", "volume_name", "is_ephemeral", "sub_path", "volume_config") {
-			t.Volumes = append(t.Volumes, task.Volume{
-				Path:    p.destination(n, p.text(n.get("path"))),
-				Name:    p.word(n.get("volume_name")),
-				Options: n.without("path", "volume_name").json(),
-			})
-			put(&t.Lines, "volumes", n.line)
-		}
-	}
-}

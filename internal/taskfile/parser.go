@@ -122,9 +122,11 @@ func (p *parser) section(n *node, known ...string) bool {
 
 func unknownKey(n *node, known []string) string {
 	top := n.parent.parent == nil
+	inTask := !slices.Contains(known, "use_existing") && !slices.Contains(known, "access_mode")
 	switch {
 	case strings.ContainsFunc(n.key, func(r rune) bool { return r > unicode.MaxASCII && !unicode.IsPrint(r) }):
 		return "the key holds a no-break space or an invisible character; type it and its indentation again"
+	case !inTask:
 	case top && slices.Contains(resourceKeys, n.key):
 		return "belongs under resources; indent it there"
 	case top && slices.Contains(headerKeys, n.key):

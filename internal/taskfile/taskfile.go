@@ -40,13 +40,21 @@ func Parse(filename string, data []byte, o task.Overrides) (*task.File, error) {
 	if len(p.problems) == 0 {
 		f = p.file(docs, p.flags(o))
 	}
-	if len(p.problems) > 0 {
-		p.explainPaste(text)
-		slices.SortStableFunc(p.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
-		return nil, &Error{Filename: filename, Problems: p.problems, More: p.more}
+	if err := p.failure(filename, text); err != nil {
+		return nil, err
 	}
 	f.Filename, f.Remarks = filename, p.remarks
 	return f, nil
+}
+
+// failure returns the problems of a file with the given text, or nil if it has none.
+func (p *parser) failure(filename, text string) error {
+	if len(p.problems) == 0 {
+		return nil
+	}
+	p.explainPaste(text)
+	slices.SortStableFunc(p.problems, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+	return &Error{Filename: filename, Problems: p.problems, More: p.more}
 }
 
 func (p *parser) file(docs []*node, o flags) *task.File {

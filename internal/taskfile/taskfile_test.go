@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/task"
 	"github.com/aloft-run/aloft/internal/taskfile"
 )
@@ -64,7 +65,7 @@ func TestEveryField(t *testing.T) {
 		{Dest: "/b/hunter2", Bucket: &task.Bucket{Name: "hunter2", Sources: []string{"a", "b"}, Store: "s3", Mode: "COPY"}},
 		{Dest: "/data/small", Source: "~/sets/é/$UNKNOWN/${MODEL:-x}"},
 	}, got.Mounts)
-	require.Equal(t, []task.Volume{{Path: "/v", Name: "shared"}, {Path: "/w", SizeGB: 2048, Options: []byte(`{"type":"k8s-pvc"}`)}}, got.Volumes)
+	require.Equal(t, []task.Volume{{Path: "/v", Name: "shared"}, {Path: "/w", Scratch: domain.VolumeSpec{SizeGB: 2048}}}, got.Volumes)
 	require.Equal(t, task.Config{
 		Slurm: task.SlurmConfig{CPUPartition: "cpu", SbatchOptions: []task.SbatchOption{
 			{Name: "time", Value: "12:00:00"}, {Name: "mail-type", Value: "END"}, {Name: "exclusive", Bare: true}, {Name: "qos", Off: true},
@@ -88,7 +89,7 @@ func TestReport(t *testing.T) {
 	all := strings.Join(report.Warnings, "\n")
 	for _, want := range []string{
 		"t.yaml:4: envs.LATER: has no value; pass --env LATER=", "t.yaml:5: secrets.KEY: has no value; pass --secret KEY=",
-		"t.yaml:8: file_mounts./b/<redacted>: buckets", "t.yaml:10: volumes:", "t.yaml:10: volumes:",
+		"t.yaml:8: file_mounts./b/<redacted>: buckets",
 	} {
 		require.Contains(t, all, want)
 	}
@@ -192,7 +193,7 @@ func TestSkyPilotClientText(t *testing.T) {
 func TestNothingIsDroppedInSilence(t *testing.T) {
 	for refuse, texts := range map[bool][]string{
 		true: {
-			"service: {replicas: 1}", "volumes: {/v: v}", "volume_mounts: [{path: /v, volume_name: v}]",
+			"service: {replicas: 1}", "{volumes: {/v: v}, resources: {infra: slurm}}", "volume_mounts: [{path: v, volume_name: v}]",
 			"managed_secrets: [A]", "secrets: {secrets:A: }", "api_server_access: true",
 			"file_mounts: {/d: gs://b}", "resources: {cloud: AWS}", "resources: {instance_type: p3.2xlarge}",
 			"resources: {use_spot: true}",

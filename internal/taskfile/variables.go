@@ -150,5 +150,5 @@ func (s substitution) expand(at *node, text string) string {
 // pending reports whether n may be waiting for a variable that has no value
 // yet. Such a task cannot be launched, and n cannot be judged.
 func (s substitution) pending(n *node) bool {
-	return n != nil && len(s.task.Unset) > 0 && varReference.MatchString(n.raw)
+	return n != nil && len(s.task.Unset) > 0 && (varReference.MatchString(n.raw) || slices.ContainsFunc(n.kids, s.pending))
 }

@@ -21,13 +21,13 @@ import (
 var (
 	neededRights   = []string{"create pods", "get pods", "list pods", "watch pods", "delete pods", "create pods/exec", "get pods/log"}
 	optionalRights = []string{
-		"create services", "list services", "delete services",
-		"create persistentvolumeclaims", "list persistentvolumeclaims", "delete persistentvolumeclaims",
+		"create services", "get services", "list services", "delete services",
+		"create persistentvolumeclaims", "get persistentvolumeclaims", "list persistentvolumeclaims", "delete persistentvolumeclaims",
 	}
 )
 
 // Check implements [infra.Provider].
-func (p *Provider) Check(ctx context.Context, user domain.User) ([]domain.Site, error) {
+func (p *Provider) Check(ctx context.Context, _ domain.User) ([]domain.Site, error) {
 	names, settings, err := p.allowed("")
 	if err == nil {
 		_, err = findKubectl()
@@ -38,7 +38,7 @@ func (p *Provider) Check(ctx context.Context, user domain.User) ([]domain.Site, 
 	for _, key := range settings.Unused {
 		progress.Warn(ctx, "~/.sky/config.yaml: %s has no effect; docs/kubernetes-pods.md lists the settings", key)
 	}
-	details, errs := sideBySide(names, func(name string) (string, error) { return p.check(ctx, user, name, settings.Context(name)) })
+	details, errs := sideBySide(names, func(name string) (string, error) { return p.check(ctx, name, settings.Context(name)) })
 	sites := make([]domain.Site, len(names))
 	for i, name := range names {
 		sites[i] = domain.Site{Kind: task.Kubernetes, Name: name, Enabled: errs[i] == nil, Detail: details[i]}
@@ -50,7 +50,7 @@ func (p *Provider) Check(ctx context.Context, user domain.User) ([]domain.Site, 
 }
 
 // check returns what a context has, or why it cannot be used.
-func (p *Provider) check(ctx context.Context, user domain.User, name string, settings config.KubeContext) (string, error) {
+func (p *Provider) check(ctx context.Context, name string, settings config.KubeContext) (string, error) {
 	k, err := p.access(name)
 	if err != nil {
 		return "", err
@@ -65,7 +65,7 @@ func (p *Provider) check(ctx context.Context, user domain.User, name string, set
 	if lacking, _ := k.lacks(ctx, optionalRights); lacking != "" {
 		progress.Warn(ctx, "kubernetes/%s: in namespace %s it may not %s, which ports and volumes need", name, k.namespace, lacking)
 	}
-	smallest := demand{user, settings, &task.Task{NumNodes: 1, Candidates: []task.Resources{{}}}}
+	smallest := demand{settings: settings, task: &task.Task{NumNodes: 1, Candidates: []task.Resources{{}}}}
 	if err := p.rehearse(ctx, k, smallest, f, domain.Placement{Nodes: 1, CPUs: 0.5, MemoryGB: 0.5}); err != nil {
 		return "", err
 	}

@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"sync"
 	"time"
@@ -11,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/infra/kube/kubenode"
 	"github.com/aloft-run/aloft/internal/infra/kube/podspec"
 )
@@ -20,6 +22,8 @@ const (
 	factsLife = 15 * time.Second
 	// nvidiaRuntime is the RuntimeClass without which a pod on k3s, for one, sees no GPU.
 	nvidiaRuntime = "nvidia"
+	// Once one context has answered, the others get this long, or the shorter time if they failed when last asked.
+	grace, shortGrace = 2 * time.Second, 100 * time.Millisecond
 )
 
 // fromCache lets the API server answer a list from its memory.
@@ -42,16 +46,15 @@ type facts struct {
 type inquiry struct {
 	basis string // what it was asked with
 	done  chan struct{}
-	// afterFailure says that the one before it failed.
-	afterFailure bool
-	facts        facts
-	err          error
+	facts facts
+	err   error
 }
 
 // inquiries holds the latest inquiry into each context and namespace.
 type inquiries struct {
 	mu     sync.Mutex
 	latest map[[2]string]*inquiry
+	failed sync.Map // by context, whether the last one to end has failed
 }
 
 // inquire returns an inquiry that is under way, or that began no earlier than since and succeeded.
@@ -63,7 +66,7 @@ func (p *Provider) inquire(k *access, gpuResource string, since time.Time) *inqu
 	if last := p.inquiries.latest[key]; last != nil && last.basis == basis {
 		select {
 		case <-last.done:
-			if q.afterFailure = last.err != nil; last.err == nil && !last.facts.at.Before(since) {
+			if last.err == nil && !last.facts.at.Before(since) {
 				return last
 			}
 		default:
@@ -77,6 +80,7 @@ func (p *Provider) inquire(k *access, gpuResource string, since time.Time) *inqu
 	go func() {
 		defer close(q.done)
 		q.facts, q.err = k.learn(p.life, gpuResource)
+		p.inquiries.failed.Store(k.name, q.err != nil)
 	}()
 	return q
 }
@@ -88,6 +92,34 @@ func (q *inquiry) wait(ctx context.Context) (facts, error) {
 	case <-ctx.Done():
 		return facts{}, ctx.Err()
 	}
+}
+
+// askAll asks the named contexts at once, and gives up on the slow ones soon after one has a good answer.
+// Their inquiries go on, so one that is merely slow is heard next time.
+func askAll[T any](ctx context.Context, p *Provider, names []string, settings config.KubeSettings,
+	ask func(context.Context, *access, config.KubeContext) (T, error),
+) ([]T, []error) {
+	answered, announce := context.WithCancel(context.Background())
+	defer announce()
+	return sideBySide(names, func(name string) (answer T, err error) {
+		k, err := p.access(name)
+		if err != nil {
+			return answer, err
+		}
+		patience := grace
+		if failed, _ := p.inquiries.failed.Load(name); failed == true {
+			patience = shortGrace
+		}
+		limited, giveUp := context.WithCancel(ctx)
+		defer giveUp()
+		defer context.AfterFunc(answered, func() { time.AfterFunc(patience, giveUp) })()
+		if answer, err = ask(limited, k, settings.Context(name)); err == nil {
+			announce()
+		} else if limited.Err() != nil {
+			err = errors.New("it has not answered; `aloft check k8s` says why")
+		}
+		return answer, err
+	})
 }
 
 func recently() time.Time { return time.Now().Add(-factsLife) }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/aloft-run/aloft/internal/config"
+	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/task"
 )
@@ -35,7 +36,9 @@ type Options struct {
 	Agent func(arch string) (string, error)
 	// Seed returns a cluster's secret. Pods may start long after they were asked for.
 	Seed func(ctx context.Context, clusterID string) ([]byte, error)
-	Log  *zap.Logger
+	// Volume returns the volume of a name.
+	Volume func(ctx context.Context, name string) (domain.Volume, error)
+	Log    *zap.Logger
 }
 
 // Provider is the contexts of the server's kubeconfig.

@@ -2,13 +2,17 @@ package kube
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
 
 	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/infra/kube/kubenode"
 	"github.com/aloft-run/aloft/internal/infra/kube/podspec"
 	"github.com/aloft-run/aloft/internal/task"
@@ -34,7 +38,11 @@ func (p *Provider) manifest(ctx context.Context, k *access, a domain.Allocation,
 	if err != nil {
 		return manifest{}, err
 	}
-	shape, err := f.shape(settings, t, a.Placement)
+	mounts, err := p.mounts(ctx, k, t)
+	if err != nil {
+		return manifest{}, err
+	}
+	shape, err := f.shape(settings, t, a.Placement, mounts...)
 	if err != nil {
 		return manifest{}, err
 	}
@@ -43,6 +51,11 @@ func (p *Provider) manifest(ctx context.Context, k *access, a domain.Allocation,
 		core.UID = head.UID
 		return shape.Belongings(core, baseName(a))
 	}}
+	for _, mount := range mounts {
+		if mount.Claim != "" && !mount.ReadOnly {
+			m.lasting = append(m.lasting, mount.Path)
+		}
+	}
 	for rank := range a.Placement.Nodes {
 		pod, err := shape.Pod(p.core(k, a, rank), baseName(a))
 		if err != nil {
@@ -76,4 +89,28 @@ func (f facts) shape(settings config.KubeContext, t *task.Task, place domain.Pla
 func sample(cluster string, place domain.Placement) domain.Allocation {
 	const id = "00000000-0000-0000-0000-000000000000"
 	return domain.Allocation{ID: id, ClusterID: id, ClusterName: cluster, Placement: place}
+}
+
+var _ infra.Previewer = (*Provider)(nil)
+
+// Preview implements [infra.Previewer]. The other pods differ from the head only in name and rank.
+func (p *Provider) Preview(ctx context.Context, cluster string, t *task.Task, place domain.Placement) (string, error) {
+	k, err := p.access(place.Site)
+	if err != nil {
+		return "", err
+	}
+	m, err := p.manifest(ctx, k, sample(cluster, place), t)
+	if err != nil {
+		return "", err
+	}
+	var text strings.Builder
+	for _, object := range slices.Insert(m.belongings(m.pods[0]), 0, runtime.Object(m.pods[0])) {
+		document, err := yaml.Marshal(object)
+		if err != nil {
+			return "", err
+		}
+		own, _, _ := strings.Cut(string(document), "\nstatus:")
+		text.WriteString("---\n" + own + "\n")
+	}
+	return text.String(), nil
 }

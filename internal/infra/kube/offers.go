@@ -5,23 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/infra/kube/kubenode"
+	"github.com/aloft-run/aloft/internal/infra/kube/podspec"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/task"
 )
 
-const (
-	// Once one context has a place, the others get this long to answer, or the shorter time if they failed when last asked.
-	grace, shortGrace = 2 * time.Second, 100 * time.Millisecond
-	// maxPods keeps a slip of the hand from flooding a context whose nodes cannot be seen.
-	maxPods = 5000
-)
+// maxPods keeps a slip of the hand from flooding a context whose nodes cannot be seen.
+const maxPods = 5000
 
 // misfitError says that a context works, but has no place for a task.
 type misfitError struct{ error }
@@ -29,7 +25,7 @@ type misfitError struct{ error }
 func (e misfitError) Unwrap() error { return e.error }
 
 // Offers implements [infra.Provider].
-func (p *Provider) Offers(ctx context.Context, user domain.User, t *task.Task, want task.Resources) ([]domain.Placement, error) {
+func (p *Provider) Offers(ctx context.Context, _ domain.User, t *task.Task, want task.Resources) ([]domain.Placement, error) {
 	named := want.Infra.Provider != ""
 	names, settings, err := p.allowed(want.Infra.Region)
 	if err == nil {
@@ -51,14 +47,8 @@ func (p *Provider) Offers(ctx context.Context, user domain.User, t *task.Task, w
 
 	alone := *t
 	alone.Candidates = []task.Resources{want}
-	placed := make(chan struct{})
-	havePlace := sync.OnceFunc(func() { close(placed) })
-	answers, errs := sideBySide(names, func(name string) ([]domain.Placement, error) {
-		offers, err := p.offersIn(ctx, name, demand{user, settings.Context(name), &alone}, placed)
-		if err == nil {
-			havePlace()
-		}
-		return offers, err
+	answers, errs := askAll(ctx, p, names, settings, func(ctx context.Context, k *access, settings config.KubeContext) ([]domain.Placement, error) {
+		return p.offersIn(ctx, k, demand{settings: settings, task: &alone})
 	})
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -95,50 +85,28 @@ func refusal(names []string, errs []error) error {
 	return domain.Errorf(domain.ErrUnavailable, "%s", text)
 }
 
-// demand is a task with one candidate, and the settings of the context that is asked for it.
+// demand is a task with one candidate, as one context would run it.
 type demand struct {
-	user     domain.User
 	settings config.KubeContext
 	task     *task.Task
+	mounts   []podspec.Mount
 }
 
-// offersIn asks one context. It gives up soon after placed is closed.
-func (p *Provider) offersIn(ctx context.Context, name string, d demand, placed <-chan struct{}) ([]domain.Placement, error) {
+func (p *Provider) offersIn(ctx context.Context, k *access, d demand) (offers []domain.Placement, err error) {
 	began := time.Now()
-	k, err := p.access(name)
-	if err != nil {
+	if d.mounts, err = p.mounts(ctx, k, d.task); err != nil {
 		return nil, err
 	}
-	q := p.inquire(k, d.settings.GPUResource, recently())
-	patience := grace
-	if q.afterFailure {
-		patience = shortGrace
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	go func() {
-		select {
-		case <-placed:
-			time.AfterFunc(patience, cancel)
-		case <-ctx.Done():
-		}
-	}()
-	for {
-		f, err := q.wait(ctx)
-		var offers []domain.Placement
-		if err == nil {
-			offers, err = p.place(ctx, k, d, f)
-		}
-		switch {
-		case err == nil:
-			return offers, nil
-		case ctx.Err() != nil:
-			return nil, errors.New("it has not answered; `aloft check k8s` says why")
-		case q.err != nil || !f.at.Before(began):
+	for _, since := range []time.Time{recently(), began} { // a refusal must rest on facts that are new
+		var f facts
+		if f, err = p.inquire(k, d.settings.GPUResource, since).wait(ctx); err != nil {
 			return nil, err
 		}
-		q = p.inquire(k, d.settings.GPUResource, began) // the context may have changed
+		if offers, err = p.place(ctx, k, d, f); err == nil || !f.at.Before(began) {
+			break
+		}
 	}
+	return offers, err
 }
 
 // place returns the places that a context with the given facts has for a demand.
@@ -171,7 +139,7 @@ func (p *Provider) place(ctx context.Context, k *access, d demand, f facts) ([]d
 
 // rehearse finds what would keep a place's pods from ever being made.
 func (p *Provider) rehearse(ctx context.Context, k *access, d demand, f facts, place domain.Placement) error {
-	shape, err := f.shape(d.settings, d.task, place)
+	shape, err := f.shape(d.settings, d.task, place, d.mounts...)
 	if err != nil {
 		return err
 	}
@@ -185,6 +153,8 @@ func (p *Provider) rehearse(ctx context.Context, k *access, d demand, f facts, p
 	}
 	if !shape.Customized() {
 		return nil
+	} else if err := k.findClaims(ctx, d.mounts); err != nil {
+		return err
 	}
 	_, err = k.client.CoreV1().Pods(k.namespace).Create(ctx, pod, dryRun)
 	if err = k.explain(err); domain.KindOf(err) == domain.ErrUnavailable { // the quota is used up for now

@@ -63,7 +63,11 @@ func largest(nodes []Node, count int, want task.Resources) (best domain.Placemen
 	var sizes []domain.Placement
 	for _, n := range nodes {
 		size := domain.Placement{Nodes: count}
-		size.CPUs, size.MemoryGB, size.GPUs = infra.Size(want, max(math.Floor(n.CPUs*defaultShare), 0.5), max(n.MemoryGB*defaultShare, 1))
+		share := defaultShare
+		if want.Accelerator != nil { // or the node's other GPUs would be left without CPUs
+			share *= min(math.Ceil(want.Accelerator.Count)/float64(n.GPUs), 1)
+		}
+		size.CPUs, size.MemoryGB, size.GPUs = infra.Size(want, max(math.Floor(n.CPUs*share), 0.5), max(n.MemoryGB*share, 1))
 		if !slices.Contains(sizes, size) {
 			sizes = append(sizes, size)
 		}

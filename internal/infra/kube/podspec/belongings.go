@@ -21,6 +21,7 @@ const maxPorts = 1000
 // Mount is a volume in a task's pods.
 type Mount struct {
 	Path, SubPath string
+	ReadOnly      bool
 	// Claim names a claim that exists. Without one, Scratch describes what to make for as long as the pods last.
 	Claim   string
 	Scratch domain.VolumeSpec
@@ -47,7 +48,7 @@ func (s *Shape) mount(pod *corev1.Pod, group string) {
 			first = i
 			spec.Volumes = append(spec.Volumes, corev1.Volume{Name: volumeName(i), VolumeSource: s.source(i, group)})
 		}
-		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: volumeName(first), MountPath: m.Path, SubPath: m.SubPath})
+		c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: volumeName(first), MountPath: m.Path, SubPath: m.SubPath, ReadOnly: m.ReadOnly})
 	}
 }
 
