@@ -67,8 +67,8 @@ run: |
 
 	var output []string
 	for _, line := range printed(r.Stdout) {
-		if strings.HasPrefix(line, "from") {
-			output = append(output, line[strings.Index(line, "after"):])
+		if state, found := strings.CutPrefix(line, "from the workdir, <redacted>, "); found {
+			output = append(output, state)
 		}
 	}
 	require.Equal(t, []string{"after ''", "after 'x'", "after 'xx'"}, output)
