@@ -25,7 +25,7 @@ func volumeByName(q querier, name string) (domain.Volume, error) {
 	return first(found, err, domain.Errorf(domain.ErrNotFound, "there is no volume %.80q; `aloft volumes ls` lists them, and `aloft volumes apply` makes one", name))
 }
 
-// addUsers notes who needs each volume: a cluster that was placed for a task with it, stopped or not, one
+// addUsers notes who needs each volume: a cluster that was placed for a task with it, up or not, one
 // whose launch is yet to be placed, and a managed job that has not ended.
 func addUsers(q querier, found []domain.Volume) error {
 	type use struct {

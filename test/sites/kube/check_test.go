@@ -4,6 +4,7 @@ package kube_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"net"
 	"net/http"
 	"os"
@@ -131,4 +132,15 @@ func TestGPUsAreCountedAndFoundWithoutSeeingNodes(t *testing.T) {
 	require.NoError(t, json.Unmarshal(status[1], &clusters))
 	require.Len(t, clusters, 1)
 	require.Equal(t, []string{"dev", "UP", l.pods()[0]}, []string{clusters[0].Name, string(clusters[0].Status), clusters[0].NameOnCloud + "-head"})
+
+	// Someone who may list nodes, but not the pods of others.
+	l.apply(fmt.Sprintf(`{apiVersion: v1, kind: List, items: [
+  {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %s}, rules: [{apiGroups: [""], resources: [nodes], verbs: [list]}]},
+  {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: %[1]s},
+   roleRef: {kind: ClusterRole, name: %[1]s}, subjects: [{kind: User, name: %[1]s}]},
+  {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: viewer},
+   roleRef: {kind: ClusterRole, name: edit}, subjects: [{kind: User, name: %[1]s}]}]}`, l.ns))
+	defer l.kubectl("delete", "clusterrole,clusterrolebinding", l.ns)
+	l.reconfigure("set", "users.admin.act-as", l.ns)
+	require.Regexp(t, `H100 +1, 2, 4, 8 +unknown of 8`, l.Run("show-gpus", "--infra", "k8s/admin").Stdout)
 }
