@@ -18,7 +18,7 @@ var _ infra.Exposer = (*site)(nil)
 
 // Host implements [infra.Exposer].
 func (s *site) Host(ctx context.Context, a domain.Allocation) (string, error) {
-	k, err := s.Provider.access(s.name)
+	k, err := s.access(s.name)
 	if err != nil {
 		return "", err
 	}
