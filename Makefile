@@ -3,6 +3,7 @@
 # make hello   run examples/hello.yaml on this machine
 # make test    run all tests
 # make test-sites  as root, run the tests that need real OpenSSH, Slurm and Kubernetes
+# make soak    as root, run those of them that can wait for minutes
 # make bench   measure the built binaries
 # make bench-sites  as root, measure them on real OpenSSH, Slurm and Kubernetes
 # make bench-scale  measure the server with 1,000 real jobs and 10,000 simulated ones
@@ -30,7 +31,7 @@ AGENTS := bin/aloft-agent-linux-amd64 bin/aloft-agent-linux-arm64
 WORKFLOWCHECK_VERSION := v0.6.0
 WORKFLOWCHECK := bin/tools/workflowcheck-$(WORKFLOWCHECK_VERSION)/workflowcheck
 
-.PHONY: build agents $(AGENTS) hello test test-sites bench bench-sites bench-scale chaos histories lint clean
+.PHONY: build agents $(AGENTS) hello test test-sites soak bench bench-sites bench-scale chaos histories lint clean
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -46,7 +47,7 @@ hello: build
 # Property tests are seeded; `make test RAPID_SEED=0` draws a new seed.
 export RAPID_SEED ?= 1
 
-test test-sites bench bench-sites bench-scale chaos histories: export ALOFT_TEST_BIN := $(CURDIR)/bin
+test test-sites soak bench bench-sites bench-scale chaos histories: export ALOFT_TEST_BIN := $(CURDIR)/bin
 
 # The tests under test/ run other programs, whose changes Go's test cache cannot see.
 test: build
@@ -60,6 +61,13 @@ WITH_SITES = trap 'test/sites/slurm-site down; test/sites/kube-site down' EXIT; 
 # One package at a time: they share the sites.
 test-sites: build
 	$(WITH_SITES) $(GO) test -tags sites -count=1 -timeout 30m -p 1 ./test/sites/...
+
+# How long the link stays cut, a job stays in the queue and a shell stays idle.
+SOAK ?= 10m
+
+soak: build
+	$(WITH_SITES) ALOFT_SOAK=$(SOAK) $(GO) test -tags sites -count=1 -timeout 0 -v ./test/sites/e2e \
+		-run 'WhileTheLinkIsCut|KeepsItsPlace|AnIdleShell|AtAnyMoment'
 
 bench: build
 	$(GO) run ./test/bench
