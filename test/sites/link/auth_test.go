@@ -58,7 +58,7 @@ func TestPassphrase(t *testing.T) {
 }
 
 func TestCrowdedAgent(t *testing.T) {
-	f := setUp(t, "/bin/bash")
+	f := setUpAlone(t, "/bin/bash")
 	socket := filepath.Join(f.dir, "agent")
 	sshAgent := exec.Command("ssh-agent", "-D", "-a", socket)
 	require.NoError(t, sshAgent.Start())

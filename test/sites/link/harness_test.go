@@ -5,6 +5,7 @@ package link
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -42,6 +43,7 @@ func TestMain(m *testing.M) {
 	}
 	os.Setenv("HOME", dir)
 	os.Unsetenv("SSH_AUTH_SOCK")
+	_ = flag.Set("test.parallel", "4") // the command line still wins
 	m.Run()
 }
 
@@ -55,6 +57,12 @@ type fixture struct {
 }
 
 func setUp(t *testing.T, shell string, hosts ...string) *fixture {
+	t.Parallel()
+	return setUpAlone(t, shell, hosts...)
+}
+
+// setUpAlone is for a test that cannot run beside others.
+func setUpAlone(t *testing.T, shell string, hosts ...string) *fixture {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	t.Cleanup(cancel)
 	s := site.Get(t)
@@ -63,6 +71,7 @@ func setUp(t *testing.T, shell string, hosts ...string) *fixture {
 
 // bothClients runs a test with the built-in client and with the system's ssh.
 func bothClients(t *testing.T, test func(t *testing.T, system bool)) {
+	t.Parallel()
 	t.Run("built-in", func(t *testing.T) { test(t, false) })
 	t.Run("system", func(t *testing.T) { test(t, true) })
 }

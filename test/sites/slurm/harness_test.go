@@ -5,6 +5,7 @@ package slurm
 import (
 	"context"
 	"crypto/rand"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -47,6 +48,8 @@ func TestMain(m *testing.M) {
 	}
 	code := 1
 	if err == nil {
+		os.Setenv("HOME", dir)
+		_ = flag.Set("test.parallel", "6") // they mostly wait for Slurm; the command line still wins
 		code = m.Run()
 	} else {
 		fmt.Fprintln(os.Stderr, "cannot build the agent:", err)
@@ -68,9 +71,14 @@ type world struct {
 	log strings.Builder
 }
 
+// sharingWorld is newWorld for a test that runs beside others, and so leaves them nodes.
+func sharingWorld(t *testing.T) *world {
+	t.Parallel()
+	return newWorld(t)
+}
+
 func newWorld(t *testing.T) *world {
 	w := &world{Site: site.Get(t), t: t, home: t.TempDir()}
-	t.Setenv("HOME", w.home)
 	w.user = w.AddUser("/bin/bash", "c1", "c2", "c3")
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	w.ctx = progress.With(ctx, func(lines string) {

@@ -27,7 +27,7 @@ import (
 const held = "config: {slurm: {sbatch_options: {hold: true}}}\n"
 
 func TestTaskBehavesAsInItsOwnBatchScript(t *testing.T) {
-	w := newWorld(t)
+	w := sharingWorld(t)
 	w.settings(`{tmpdir: /tmp/$USER-scratch}`)
 	w.asUser(`cat >>.bashrc <<'END'
 echo 4711; echo 815 >&2
@@ -76,7 +76,7 @@ run: |
 }
 
 func TestJobRunsAndFreesItsNodesWithNobodyConnected(t *testing.T) {
-	w := newWorld(t)
+	w := sharingWorld(t)
 	o := w.order(held + "num_nodes: 2\nrun: echo alone; exit 7")
 	o.Submission.Autostop = &domain.Autostop{Enabled: true, Down: true}
 	w.create(o)
@@ -99,7 +99,7 @@ func TestJobRunsAndFreesItsNodesWithNobodyConnected(t *testing.T) {
 const countRuns = "run: echo ran >>$ALOFT_LOGIN_HOME/runs"
 
 func TestLostReplyLeavesOneJob(t *testing.T) {
-	w := newWorld(t)
+	w := sharingWorld(t)
 	w.wrap("sbatch", `$real "$@" >/dev/null; echo $RANDOM; echo "sbatch: error: Batch job submission failed: Socket timed out on send/recv operation" >&2; exit 1`)
 	o := w.order(held + countRuns)
 	var creates errgroup.Group
@@ -120,7 +120,7 @@ func TestLostReplyLeavesOneJob(t *testing.T) {
 }
 
 func TestTwinsRunNothing(t *testing.T) {
-	w := newWorld(t)
+	w := sharingWorld(t)
 	w.wrap("sbatch", `$real --hold "$@"; $real "$@" >/dev/null; $real "$@" >/dev/null; echo "sbatch: error: no harm" >&2`)
 	o := w.create(w.order(countRuns))
 	waiting := o.Handle
@@ -135,7 +135,7 @@ func TestTwinsRunNothing(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	w := newWorld(t)
+	w := sharingWorld(t)
 	_, err := w.site().Create(w.ctx, *w.order("config: {slurm: {sbatch_options: {reservation: nope}}}"))
 	require.Equal(t, domain.ErrInvalid, domain.KindOf(err))
 	require.ErrorContains(t, err, "Requested reservation is invalid")
@@ -167,7 +167,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestMemoryFlagFallsBack(t *testing.T) {
-	w := newWorld(t)
+	w := sharingWorld(t)
 	w.wrap("sbatch", `case "$*" in *--mem=*) echo "sbatch: error: --mem is not allowed here; use --mem-per-cpu" >&2; exit 1; esac; exec $real "$@"`)
 	for range 2 {
 		o := w.create(w.order(held + "resources: {cpus: 2, memory: 0.5}"))
@@ -177,7 +177,7 @@ func TestMemoryFlagFallsBack(t *testing.T) {
 }
 
 func TestWaitingEndsOnlyForAReason(t *testing.T) {
-	w := newWorld(t)
+	w := sharingWorld(t)
 	short := w.partition("Nodes=c1", "MaxTime=10", "Hidden=YES")
 	o := w.create(w.order(held + "resources: {infra: slurm/hpc/" + short + "}"))
 	require.Equal(t, "10:00", w.Exec("login", "squeue", "-h", "-j", o.Handle, "-o", "%l"))
@@ -236,7 +236,7 @@ func TestEndsAreInSlurmsWords(t *testing.T) {
 }
 
 func TestReleaseEndsARunningJob(t *testing.T) {
-	w := newWorld(t)
+	w := sharingWorld(t)
 	o := w.launch("run: trap '' TERM; sleep 1000")
 	require.NoError(t, w.site().Release(w.ctx, o.Allocation))
 	require.Empty(t, w.queue("%A"))
@@ -244,7 +244,7 @@ func TestReleaseEndsARunningJob(t *testing.T) {
 }
 
 func TestBlockedNodesAreReachedThroughSrun(t *testing.T) {
-	w := newWorld(t)
+	w := sharingWorld(t)
 	o := w.launch("{num_nodes: 2, run: 'head -c 3000000 /dev/urandom | base64'}")
 	for _, node := range o.Nodes {
 		_, port, err := net.SplitHostPort(node.Addr)
@@ -275,7 +275,7 @@ func (w *world) calls() int {
 }
 
 func TestStatusCallsDoNotGrowWithJobs(t *testing.T) {
-	w := newWorld(t)
+	w := sharingWorld(t)
 	all := []domain.Allocation{w.launch("name: up").Allocation}
 	for range 80 {
 		all = append(all, w.create(w.order(held)).Allocation)
@@ -301,7 +301,7 @@ func TestStatusCallsDoNotGrowWithJobs(t *testing.T) {
 }
 
 func TestLaunchThatNeverLoggedInIsUndoneWithoutALogin(t *testing.T) {
-	w := newWorld(t)
+	w := sharingWorld(t)
 	o := w.order("name: none")
 	w.restart()
 	require.NoError(t, os.Remove(filepath.Join(w.home, ".slurm", "config")))

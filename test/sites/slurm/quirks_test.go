@@ -35,7 +35,7 @@ func (w *world) check(name string) domain.Site {
 }
 
 func TestSitesThatNeedALoginOrAreDownAreSkipped(t *testing.T) {
-	w := newWorld(t)
+	w := sharingWorld(t)
 	w.hosts(map[string]int{"hpc": site.PortKey, "guarded": site.PortTOTP, "closed": 2299})
 	w.write(".sky/config.yaml", "aws: {vpc_name: x}\nslurm: {pricing: {cpu: 1}}")
 	found := w.check("hpc")
@@ -95,7 +95,7 @@ func TestSurveyCountsWhatEachNodeHasInUse(t *testing.T) {
 }
 
 func TestUnfitFoldersAreNamed(t *testing.T) {
-	w := newWorld(t)
+	w := sharingWorld(t)
 	w.attend()
 	const setting = "slurm.cluster_configs.hpc.workdir"
 	failure := func(yaml string) string {
@@ -106,7 +106,7 @@ func TestUnfitFoldersAreNamed(t *testing.T) {
 	w.settings("{workdir: /tmp/$USER}")
 	t.Cleanup(func() { w.Exec("login", "rm", "-rf", "/tmp/"+w.user.Name) })
 	require.Contains(t, w.check("hpc").Detail, "does not see")
-	require.Regexp(t, "c1 wrote nothing to /tmp/.*"+setting, failure("name: unshared"))
+	require.Regexp(t, "c[1-3] wrote nothing to /tmp/.*"+setting, failure("name: unshared"))
 
 	// Only the second node has the folder without leave to run programs.
 	w.settings("{workdir: ~/scratch}")
@@ -130,7 +130,7 @@ exec unshare -rm bash -ec 'root=$(mktemp -d); mount -t tmpfs none $root; echo "$
 
 func TestImages(t *testing.T) {
 	const yaml = "{num_nodes: 2, resources: {image_id: 'docker:nvcr.io/nvidia/pytorch:24'}, run: 'echo in $(cat /image)'}"
-	w := newWorld(t)
+	w := sharingWorld(t)
 	w.wrap("enter", enter)
 	w.wrap("apptainer", `[ "$1" != --version ] || exec echo apptainer version 1.3.0; shift 2; exec enter "$@"`)
 	o := w.launch(yaml)
