@@ -130,7 +130,7 @@ func (s *server) findNode(c echo.Context) (a domain.Allocation, rank int, refuse
 	}
 	worker := cmp.Or(c.QueryParam("worker"), "0")
 	if rank, err = strconv.Atoi(worker); err != nil || rank < 0 || rank >= len(a.Nodes) {
-		return a, 0, refusal(failed, "worker %.20q is out of range: give 0, the head, to %d", worker, len(a.Nodes)-1)
+		return a, 0, refusal(failed, "worker %.20q is out of range: the head is 0, and the last node is %d", worker, len(a.Nodes)-1)
 	}
 	return a, rank, nil
 }

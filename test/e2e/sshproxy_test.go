@@ -138,7 +138,7 @@ func TestSSHProxyRefusals(t *testing.T) {
 		"/ssh-proxy?cluster_name=nope": "cluster nope does not exist",
 		"/ssh-proxy?cluster_name=" + strings.Repeat("n", 63):             "does not exist; see `aloft status`",
 		"/ssh-proxy?cluster_name=a%0A" + strings.Repeat("%E6%97%A5", 90): "not a valid cluster name",
-		"/ssh-proxy?cluster_name=dev&worker=2":                           "out of range: give 0, the head, to 1",
+		"/ssh-proxy?cluster_name=dev&worker=2":                           "out of range: the head is 0, and the last node is 1",
 		"/ssh-proxy?cluster_name=dev&worker=-1":                          "out of range",
 		"/ssh-proxy?cluster_name=dev&worker=$(id)":                       "out of range",
 		"/ssh-proxy?cluster_name=dev&client_version=new":                 "give a whole number",
