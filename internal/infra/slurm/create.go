@@ -78,7 +78,7 @@ func (s *site) Create(ctx context.Context, order infra.Order) (domain.Observatio
 	}
 	if id := slurmtext.SubmittedJob(out.said); id != "" {
 		s.update(w, func(st *state) { st.job, st.known = id, time.Now() })
-		progress.Say(ctx, "  Submitted Slurm job %s%s", id, lifetime(r))
+		progress.Say(ctx, "  Submitted Slurm job %s%s", id, lifetime(r, f))
 		return domain.Observation{State: domain.AllocationQueued, Handle: id}, nil
 	}
 	// Whatever sbatch said, the controller may have the job.
@@ -89,17 +89,20 @@ func (s *site) Create(ctx context.Context, order infra.Order) (domain.Observatio
 }
 
 // limited reports whether the job may get a time limit.
-func (r request) limited(f *facts) bool { return lifetime(r) != "" || f.config.SetsLimits }
+func (r request) limited(f *facts) bool { return lifetime(r, f) != "" || f.config.SetsLimits }
 
-func lifetime(r request) string {
-	limit, _ := slurmtext.ParseLimit(optionValue(r.options, "time")) // with none given, it is 0
-	if optionValue(r.options, "time") == "" {
-		limit = cmp.Or(r.partition.MaxTime, r.partition.DefaultTime)
+func lifetime(r request, f *facts) string {
+	asked, words := optionValue(r.options, "time"), ", with a time limit of "
+	limit, _ := slurmtext.ParseLimit(asked) // with none given, it is 0
+	if asked == "" {
+		if limit = cmp.Or(r.partition.MaxTime, r.partition.DefaultTime); f.config.SetsLimits {
+			words += "at most "
+		}
 	}
 	if limit == 0 {
 		return ""
 	}
-	return ", with a time limit of " + limit.String()
+	return words + limit.String()
 }
 
 // refused is the error for an sbatch that has left no job.

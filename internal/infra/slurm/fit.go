@@ -82,8 +82,8 @@ func (d demand) place(f *facts) ([]domain.Placement, error) {
 	if len(offers) > 0 {
 		return offers, nil
 	}
-	return nil, domain.Errorf(domain.ErrUnavailable, "no partition of %s fits %s: %s. %s",
-		d.site, count(d.task.NumNodes, "such node"), cmp.Or(strings.Join(has, "; "), "it shows you none"), d.wayOut(partitions))
+	return nil, domain.Errorf(domain.ErrUnavailable, "no partition of %s fits %s:\n    %s\n    %s",
+		d.site, count(d.task.NumNodes, "such node"), cmp.Or(strings.Join(has, "\n    "), "it shows you none"), d.wayOut(partitions))
 }
 
 func (d demand) partitions(f *facts) ([]slurmtext.Partition, error) {

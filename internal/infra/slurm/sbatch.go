@@ -54,6 +54,13 @@ type request struct {
 	partition slurmtext.Partition
 	gres      slurmtext.GPUs
 	options   []slurmtext.Option // the user's
+	// timeless leaves the time limit to Slurm, where it would otherwise be the partition's.
+	timeless bool
+}
+
+// wantsMaxTime reports whether the job is to get the longest time that its partition allows.
+func (r request) wantsMaxTime() bool {
+	return optionValue(r.options, "time") == "" && r.partition.MaxTime > 0
 }
 
 // argv is the sbatch command, up to the arguments that say what to run.
@@ -82,7 +89,7 @@ func (r request) argv(memory config.MemoryFlag) []string {
 	if r.gres.Count > 0 {
 		argv = append(argv, "--gres="+r.gres.String())
 	}
-	if optionValue(r.options, "time") == "" && r.partition.MaxTime > 0 {
+	if r.wantsMaxTime() && !r.timeless {
 		argv = append(argv, "--time="+r.partition.MaxTime.String())
 	}
 	return append(argv, "--no-requeue", "--wait-all-nodes=1", "--export=ALL")
@@ -107,8 +114,28 @@ func (s *site) memoryFlags(r request, f *facts) []config.MemoryFlag {
 	return all
 }
 
-// sbatch submits a request, and tries the other memory flags if the site refuses one. If it refuses all, the first refusal counts.
+// sbatch submits a request. A QoS or an account may allow less time than the partition, and a job that asks for
+// more never starts. One that asks for none gets the most that all allow, so that comes first, unless the site insists.
 func (c *session) sbatch(ctx context.Context, r request, f *facts, last []string, env ...string) (outcome, error) {
+	if r.wantsMaxTime() && r.partition.DefaultTime == 0 && f.config.SetsLimits && !c.insistsOnTime.Load() {
+		timeless := r
+		timeless.timeless = true
+		out, err := c.sbatchWithMemory(ctx, timeless, f, last, env)
+		if err != nil || !out.refusal() || !slurmtext.DemandsTime(out.complaint()) {
+			return out, err
+		}
+		c.insistsOnTime.Store(true)
+	}
+	return c.sbatchWithMemory(ctx, r, f, last, env)
+}
+
+// refusal reports whether sbatch has refused the request itself, and so left no job.
+func (o outcome) refusal() bool {
+	return o.failed && slurmtext.SubmittedJob(o.said) == "" && slurmtext.Classify(o.said) == slurmtext.Never
+}
+
+// sbatchWithMemory tries the other memory flags if the site refuses one. If it refuses all, the first refusal counts.
+func (c *session) sbatchWithMemory(ctx context.Context, r request, f *facts, last, env []string) (outcome, error) {
 	var first outcome
 	for i, flag := range c.memoryFlags(r, f) {
 		out, err := c.call(ctx, append(r.argv(flag), last...), env...)
@@ -119,8 +146,7 @@ func (c *session) sbatch(ctx context.Context, r request, f *facts, last []string
 			c.memoryFlag = flag
 			c.mu.Unlock()
 		}
-		refused := out.failed && slurmtext.SubmittedJob(out.said) == "" && slurmtext.Classify(out.said) == slurmtext.Never
-		if err != nil || !refused || !slurmtext.RefusesMemoryFlag(out.complaint()) {
+		if err != nil || !out.refusal() || !slurmtext.RefusesMemoryFlag(out.complaint()) {
 			return out, err
 		}
 		if i == 0 {
@@ -140,7 +166,7 @@ func advice(words string) string {
 		{"qos", "check `qos` and `account`"},
 		{"account", "set `account`"},
 	} {
-		if strings.Contains(strings.ToLower(words), a.sign) {
+		if strings.Contains(strings.ToLower(slurmtext.Gist(words)), a.sign) {
 			return "; " + a.step + " in slurm.sbatch_options"
 		}
 	}

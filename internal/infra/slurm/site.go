@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -35,6 +36,8 @@ type site struct {
 
 	learning turn // held while facts are fetched
 	looking  turn // held while squeue runs
+	// insistsOnTime says that the site has refused a job for naming no time limit.
+	insistsOnTime atomic.Bool
 
 	mu      sync.Mutex // guards the rest, and the watches' fields
 	closed  bool

@@ -66,7 +66,9 @@ func TestASiteThatEnforcesAccounts(t *testing.T) {
 
 	t.Run("a job is warned of a time limit that only its QoS sets", func(t *testing.T) {
 		l := sharingLab(t, site.PortKey)
-		c := l.count(2, "infra: slurm, job_recovery: {warning_signal: USR1, grace_period: 30s}", "--config", "slurm.sbatch_options.qos="+l.enrol("MaxWall=1"))
+		longer := l.partition("c[1-3]", "MaxTime=60")
+		c := l.count(2, "infra: slurm/hpc/"+longer+", job_recovery: {warning_signal: USR1, grace_period: 30s}",
+			"--config", "slurm.sbatch_options.qos="+l.enrol("MaxWall=1"))
 		c.resumes("Slurm job %s is about to reach its time limit of 1:00")
 		c.warned("USR1")
 	})

@@ -88,8 +88,9 @@ func TestASiteWithSubmitFilters(t *testing.T) {
 	require.Regexp(t, noTime, l.Run("check", "slurm").Stdout)
 	require.Regexp(t, noTime, l.Exits(1, "launch", "--infra", "slurm/hpc/main", "echo never").Stderr)
 
-	l.Config("slurm: {sbatch_options: {time: 10}}\n")
-	launch := l.Run("launch", "-c", "dev", "--infra", "slurm", "--cpus", "2", "--memory", "0.5", `echo "$SLURM_MEM_PER_CPU MB each"`)
+	launch := l.Run("launch", "-c", "dev", "--infra", "slurm/hpc/"+l.partition("c1", "MaxTime=10"), "--cpus", "2", "--memory", "0.5",
+		`echo "$SLURM_MEM_PER_CPU MB each"`)
+	require.Equal(t, "10:00", l.squeue("%l"))
 	require.Contains(t, launch.Stdout, " 256 MB each")
 	require.Regexp(t, "--mem is not allowed here.*memory_flag to per-cpu", launch.Stderr)
 }

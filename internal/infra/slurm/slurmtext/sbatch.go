@@ -139,6 +139,16 @@ func RefusesMemoryFlag(said string) bool {
 	return aboutMemory.MatchString(said) && !tooMuch.MatchString(said)
 }
 
+var aboutTime = regexp.MustCompile(`(?i)\b(wall|run)?time(limit)?\b`)
+
+// DemandsTime reports whether the refusal of a job that named no time limit is for that reason.
+func DemandsTime(said string) bool { return aboutTime.MatchString(Gist(said)) }
+
+// Gist leaves out the words that end every refusal by an account or a QoS, whichever its limit.
+func Gist(said string) string {
+	return strings.ReplaceAll(said, "(job submit limit, user's size and/or time limits)", "")
+}
+
 const maxComplaint = 1000
 
 // Complaint returns what a failed command said, on one line: its own messages if there are any, or else the end of it all.

@@ -148,6 +148,16 @@ func TestConfig(t *testing.T) {
 	require.Error(t, err)
 }
 
+func TestDemandsForATimeLimit(t *testing.T) {
+	for said, want := range map[string]bool{
+		"Time limit specification required, but not provided": true, "Please give a walltime": true, "--time is mandatory": true,
+		"Invalid qos specification": false,
+		"QOSMinGRES; Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)": false,
+	} {
+		require.Equal(t, want, DemandsTime(said), said)
+	}
+}
+
 func TestJobs(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want, output := []Job{}, noise.Draw(t, "noise")+"|aloft|JOBID|STATE|EXEC_HOST|REASON|NAME\n"
