@@ -44,6 +44,7 @@ func onSite(run func(*session, lab)) func(*session) {
 		l := lab{site: site.Get(s), World: harness.New(s)}
 		l.Write(filepath.Join(l.Home, ".slurm", "config"), fmt.Sprintf("Host site\n  HostName %s\n  User %s\n  IdentityFile %s\n",
 			l.site.Login, l.site.Alice.Name, l.site.SSHKey))
+		l.Patience = 5 * time.Minute // a busy machine is to give slow figures, not none
 		l.Run("launch", "-c", "dev", "--infra", "slurm", "true")
 		run(s, l)
 	}
@@ -210,7 +211,6 @@ func slurmCalls(s *session, l lab) {
 	for i := range 79 {
 		l.Run("launch", "--async", "-c", fmt.Sprint("job", i), "--infra", "slurm", "--cpus", "1", "sleep 3600")
 	}
-	l.Patience = 5 * time.Minute
 	l.Until("80 jobs", func() bool { return len(harness.JSON[[]rest.Request](l.World, "api", "status")) == 0 })
 	require.Len(s, strings.Fields(l.site.Exec("login", "squeue", "-h", "-t", "RUNNING", "-o", "%i")), 80)
 	s.measure(measure{

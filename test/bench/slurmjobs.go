@@ -61,7 +61,6 @@ func slurmNodeLoss(s *session, l lab) {
 	require.NoError(s, os.Chmod(l.Write(l.shared("bin/squeue"), witness), 0o755))
 	s.Cleanup(func() { l.site.Sh("login", `cd "$1"; rm -f bin/squeue evidence-*; rmdir bin`, l.site.Alice.Home) })
 	l.StopServer() // ~/bin is on the PATH of the next login
-	l.Patience = 3 * time.Minute
 
 	const runs = 3
 	var detected, bySlurm, resumed []float64
