@@ -49,7 +49,7 @@ func TestASiteThatEnforcesAccounts(t *testing.T) {
 		l := sharingLab(t, site.PortKey)
 		qos := l.enrol("MaxJobsPerUser=1", "MaxSubmitJobsPerUser=2")
 		l.Config("slurm: {sbatch_options: {account: lab}, cluster_configs: {hpc: {partition_configs: {main: {sbatch_options: {qos: " + qos + "}}}}}}\n")
-		submit := func() int { return l.Submit("--infra", "slurm/hpc/main", awaitFile("go")) }
+		submit := func() int { return l.Submit("--infra", "slurm/hpc/main", awaitGo) }
 		l.AwaitTask(submit(), domain.TaskRunning)
 		second := submit()
 		l.Until("Slurm's reason", func() bool { return strings.Contains(l.managed(second).Details, "QOSMaxJobsPerUserLimit") })

@@ -132,10 +132,8 @@ func (l *lab) read(name string) string {
 
 func (l *lab) touch(name string) { l.Write(l.shared(name), "") }
 
-// awaitFile is a command that waits until the test has touched a file.
-func awaitFile(name string) string {
-	return fmt.Sprintf(`until [ -e "$ALOFT_LOGIN_HOME/%s" ]; do sleep 0.1; done`, name)
-}
+// awaitGo is a command that waits until the test has touched the file "go".
+const awaitGo = `until [ -e "$ALOFT_LOGIN_HOME/go" ]; do sleep 0.1; done`
 
 // withCode runs aloft on a terminal, answers its prompt, and returns it still running.
 func (l *lab) withCode(args ...string) (p *harness.Process, code string) {

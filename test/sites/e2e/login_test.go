@@ -21,7 +21,7 @@ func TestOneLoginServesALaunchThirtyTailsAndTenShells(t *testing.T) {
 	l := newLab(t, site.PortTOTP)
 	l.site.LimitSessions(l.user, 1)
 	// Without -y the plan comes first. Its prompt must not swallow the answer to the question after it.
-	launch, _ := l.withCode("launch", "-d", "-c", "dev", "--infra", "slurm", "--gpus", "H100:2", "echo first; "+awaitFile("go")+"; echo last")
+	launch, _ := l.withCode("launch", "-d", "-c", "dev", "--infra", "slurm", "--gpus", "H100:2", "echo first; "+awaitGo+"; echo last")
 	launch.Expect("Proceed?")
 	launch.Send("y\r")
 	launch.Exits(0)
@@ -32,7 +32,7 @@ func TestOneLoginServesALaunchThirtyTailsAndTenShells(t *testing.T) {
 	}
 	for range 10 {
 		shells = append(shells, l.Spawn(l.Command("ssh", "-F", filepath.Join(l.AloftHome, "ssh_config"), "dev",
-			`echo "$(hostname) $SLURM_JOB_ID $CUDA_VISIBLE_DEVICES $(grep freezer /proc/self/cgroup)"; `+awaitFile("go"))))
+			`echo "$(hostname) $SLURM_JOB_ID $CUDA_VISIBLE_DEVICES $(grep freezer /proc/self/cgroup)"; `+awaitGo)))
 	}
 	job := l.squeue("%i")
 	for _, p := range tails {
@@ -57,7 +57,7 @@ func TestOneLoginServesALaunchThirtyTailsAndTenShells(t *testing.T) {
 func TestJobsGoOnWhileTheSiteNeedsLogin(t *testing.T) {
 	l := sharingLab(t, site.PortTOTP)
 	launch, _ := l.withCode("launch", "-y", "-c", "dev", "--infra", "slurm",
-		`echo before; `+awaitFile("go")+`; echo unseen; echo >"$ALOFT_LOGIN_HOME/done"`)
+		`echo before; `+awaitGo+`; echo unseen; echo >"$ALOFT_LOGIN_HOME/done"`)
 	launch.Expect("before")
 
 	l.dropLink()

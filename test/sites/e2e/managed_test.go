@@ -91,7 +91,7 @@ func TestAJobWhoseAgentsCannotStartIsGivenUp(t *testing.T) {
 func TestAShellInAJobThatRunsAndInOneThatFailed(t *testing.T) {
 	l := sharingLab(t, site.PortKey)
 	launch := l.Start("jobs", "launch", "--infra", "slurm", "--num-nodes", "2", "--hold-on-failure", "10m",
-		"echo started; "+awaitFile("go")+"; echo evidence >~/core; exit 1")
+		"echo started; "+awaitGo+"; echo evidence >~/core; exit 1")
 	launch.Expect("started")
 	id := l.squeue("%i")
 	require.Equal(t, id+" 1\n", l.Run("jobs", "ssh", "1", "--worker", "1", "--", "echo $SLURM_JOB_ID $SKYPILOT_NODE_RANK").Stdout)

@@ -51,7 +51,7 @@ func TestHalfAGigabyte(t *testing.T) {
 func TestASiteThatTracksNoMemoryAndForgetsItsJobs(t *testing.T) {
 	l := reconfigured(t, "CR_CPU_Memory", "CR_CPU", "DefMemPerCPU=1024\n", "", " RealMemory=65536", "", "MinJobAge=300", "MinJobAge=2")
 	require.Contains(t, l.Run("check", "slurm").Stdout, "memory is not scheduled")
-	launch := l.Start("launch", "-v", "-c", "brief", "--infra", "slurm", "--memory", "0.5", "--down", "echo started; "+awaitFile("go")+"; echo unseen; exit 7")
+	launch := l.Start("launch", "-v", "-c", "brief", "--infra", "slurm", "--memory", "0.5", "--down", "echo started; "+awaitGo+"; echo unseen; exit 7")
 	launch.Expect("started")
 	require.NotContains(t, launch.Stderr(), "--mem")
 	c := l.count(1, "infra: slurm")
@@ -166,7 +166,7 @@ func TestACertificateIsRenewedDuringAJob(t *testing.T) {
 				fmt.Sprintf("Host hpc\n  HostName %s\n  User %s\n  IdentityFile %s\n  IdentitiesOnly yes\n", l.site.Login, l.user.Name, filepath.Join(l.Dir, "key")))
 
 			issue("-1m:+2m")
-			launch := l.Start("launch", "-c", "dev", "--infra", "slurm", "echo before; "+awaitFile("go")+"; echo after")
+			launch := l.Start("launch", "-c", "dev", "--infra", "slurm", "echo before; "+awaitGo+"; echo after")
 			launch.Expect("before")
 			require.Equal(t, !system, strings.Contains(launch.Stderr(), "key-cert.pub expires at"), launch.Stderr())
 
