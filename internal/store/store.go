@@ -47,13 +47,9 @@ func Open(ctx context.Context, path string, key *seal.Key) (*Store, error) {
 
 	dsn := (&url.URL{Scheme: "file", Path: path}).String() + "?_pragma=busy_timeout(10000)&_pragma=foreign_keys(1)"
 	s := &Store{key: key}
-	if s.writer, err = sql.Open("sqlite", dsn+"&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_txlock=immediate"); err != nil {
-		return nil, err
-	}
+	s.writer = sql.OpenDB(connector{dsn + "&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_txlock=immediate"})
 	s.writer.SetMaxOpenConns(1)
-	if s.reader, err = sql.Open("sqlite", dsn+"&_pragma=query_only(1)"); err != nil {
-		return nil, err
-	}
+	s.reader = sql.OpenDB(connector{dsn + "&_pragma=query_only(1)"})
 	s.reader.SetMaxOpenConns(readConnections)
 	s.reader.SetMaxIdleConns(readConnections)
 
