@@ -49,7 +49,8 @@ func (j managedJob) runTask(ctx workflow.Context, task int) error {
 		switch move.Kind {
 		case activities.MoveLaunch:
 			j.supervise(ctx, seen, cancelling, func(ctx workflow.Context) error {
-				return j.child(ctx, fmt.Sprintf("launch/job-%d/%s", j.id, move.Request), fmt.Sprintf("Launch of job %d", j.id), Launch, move.Request)
+				// Launch's steps, but not as a child, which would make a short job cost a quarter more.
+				return accidentOf(ctx, launch{move.Request, j.waker}.run(ctx))
 			})
 		case activities.MoveWait:
 			j.awaitFor(ctx, seen, move.Pause)

@@ -79,10 +79,7 @@ func (w *waker) child(ctx workflow.Context, id, summary string, run, input any) 
 	w.children = append(w.children, child)
 	err := child.Get(ctx, nil)
 	w.children = slices.DeleteFunc(w.children, func(c workflow.ChildWorkflowFuture) bool { return c == child })
-	if failureOf(ctx, err) != nil {
-		return nil
-	}
-	return err
+	return accidentOf(ctx, err)
 }
 
 // step runs an activity that goes to a site or an agent. A site that needs

@@ -65,6 +65,14 @@ func failureOf(ctx workflow.Context, err error) *domain.Error {
 	return nil
 }
 
+// accidentOf returns err if it is an accident, and otherwise nil.
+func accidentOf(ctx workflow.Context, err error) error {
+	if failureOf(ctx, err) != nil {
+		return nil
+	}
+	return err
+}
+
 // failedWith reports whether a step has failed for good, with the given kind of error.
 func failedWith(ctx workflow.Context, err error, kind domain.ErrorKind) bool {
 	failure := failureOf(ctx, err)

@@ -261,7 +261,7 @@ func TestTerminatedManagedJobIsAdopted(t *testing.T) {
 	w := newWorld(t)
 	g := newGate(w, "run")
 	submit(w, g.String())
-	awaitRun(w, "ExecutionStatus='Completed' AND WorkflowType='Launch'")
+	g.await(1)
 	awaitRun(w, "WorkflowType='ManagedJob'").terminate(w)
 	g.open()
 	w.Run("jobs", "wait", "1")
