@@ -11,6 +11,7 @@ import (
 	"io"
 	"time"
 
+	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/activity"
 	"go.temporal.io/sdk/temporal"
 	"go.uber.org/zap"
@@ -172,7 +173,12 @@ func heartbeat(ctx context.Context) (stop func()) {
 		for {
 			select {
 			case <-tick.C:
-				activity.RecordHeartbeat(ctx)
+				// The SDK's own call would end the step whenever a busy server took over a second
+				// to answer. It is needed only to end a step that is cancelled or has timed out.
+				err := activity.GetClient(ctx).RecordActivityHeartbeat(ctx, activity.GetInfo(ctx).TaskToken)
+				if _, gone := errors.AsType[*serviceerror.NotFound](err); gone || temporal.IsCanceledError(err) {
+					activity.RecordHeartbeat(ctx)
+				}
 			case <-ctx.Done():
 				return
 			}
