@@ -109,7 +109,7 @@ func kubeMany(s *session, l kubeLab) {
 
 func kubeSSH(s *session, l kubeLab) {
 	pod := strings.TrimSpace(l.Spawn(l.kubectl("get", "pods", "--output=name")).Exits(0).Stdout)
-	throughput(s, lab{World: l.World}, "Kubernetes: SSH proxy", 300, "kubectl exec", func(command string) *exec.Cmd {
+	throughput(s, lab{World: l.World}, "Kubernetes: SSH proxy", 200, "kubectl exec", func(command string) *exec.Cmd {
 		return l.kubectl("exec", "--stdin", pod, "--", "sh", "-c", command+"; exit $?")
 	})
 }

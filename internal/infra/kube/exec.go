@@ -19,9 +19,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/httpstream"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/remotecommand"
+	"k8s.io/client-go/transport/spdy"
 	kubeexec "k8s.io/client-go/util/exec"
 
 	"github.com/aloft-run/aloft/internal/agent/pod/poddir"
@@ -36,21 +38,42 @@ const (
 	exitCannotRun, exitNotFound = 126, 127
 )
 
-// exec runs a command in a pod's main container, by WebSocket or else by SPDY, as kubectl does.
-func (k *access) exec(ctx context.Context, pod string, stdin io.Reader, stdout io.Writer, command ...string) error {
+// executor speaks SPDY, which the API server passes on untouched and so twice as fast, and WebSocket where a gateway in front refuses that.
+func (k *access) executor(pod string, command []string) (remotecommand.Executor, error) {
 	url := k.patient.CoreV1().RESTClient().Post().Namespace(k.namespace).Resource("pods").Name(pod).SubResource("exec").
 		VersionedParams(&corev1.PodExecOptions{Container: mainContainer, Command: command, Stdin: true, Stdout: true, Stderr: true}, scheme.ParameterCodec).URL()
-	newer, err := remotecommand.NewWebSocketExecutor(k.config, http.MethodGet, url.String())
+	transport, upgrader, err := spdy.RoundTripperFor(k.config)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	older, err := remotecommand.NewSPDYExecutor(k.config, http.MethodPost, url)
+	upgrade := &watchedUpgrade{Upgrader: upgrader}
+	first, err := remotecommand.NewSPDYExecutorForTransports(transport, upgrade, http.MethodPost, url)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	executor, err := remotecommand.NewFallbackExecutor(newer, older, func(err error) bool {
-		return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
-	})
+	second, err := remotecommand.NewWebSocketExecutor(k.config, http.MethodGet, url.String())
+	if err != nil {
+		return nil, err
+	}
+	return remotecommand.NewFallbackExecutor(first, second, func(error) bool { return upgrade.blocked })
+}
+
+// watchedUpgrade notes whether an upgrade was refused by a gateway, or reached the API server without its headers.
+type watchedUpgrade struct {
+	spdy.Upgrader
+	blocked bool
+}
+
+func (u *watchedUpgrade) NewConnection(response *http.Response) (httpstream.Connection, error) {
+	conn, err := u.Upgrader.NewConnection(response)
+	_, answered := errors.AsType[*apierrors.StatusError](err)
+	u.blocked = err != nil && (!answered || apierrors.IsBadRequest(err))
+	return conn, err
+}
+
+// exec runs a command in a pod's main container.
+func (k *access) exec(ctx context.Context, pod string, stdin io.Reader, stdout io.Writer, command ...string) error {
+	executor, err := k.executor(pod, command)
 	if err != nil {
 		return err
 	}

@@ -4,10 +4,18 @@ package kube_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/test/sites/kubesite"
@@ -103,4 +111,32 @@ func TestABareImageInARestrictedNamespace(t *testing.T) {
 	require.Equal(t, 2, strings.Count(out, "synced"), out)
 	require.Contains(t, out, "in bare")
 	require.Regexp(t, `Uid:\s+[1-9]`, out)
+}
+
+func TestAGatewayThatRefusesSPDY(t *testing.T) {
+	l := newLab(t)
+	upstream, err := clientcmd.BuildConfigFromFlags("", l.kubeconfig)
+	require.NoError(t, err)
+	secure, err := rest.TLSConfigFor(upstream)
+	require.NoError(t, err)
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: kubesite.API})
+	proxy.Transport = &http.Transport{TLSClientConfig: secure}
+	var refusals atomic.Int32
+	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.Header.Get("Upgrade"), "SPDY") {
+			refusals.Add(1)
+			http.Error(w, "upgrade_failed", http.StatusForbidden)
+			return
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	defer gateway.Close()
+	defer l.StopServer() // its watch would hold the gateway open
+	text, err := os.ReadFile(l.kubeconfig)
+	require.NoError(t, err)
+	l.Write(l.kubeconfig, strings.Replace(string(text), "https://"+kubesite.API, gateway.URL, 1))
+
+	require.Contains(t, l.Run(small("launch", "-c", "dev", "echo through")...).Stdout, "through")
+	require.Positive(t, refusals.Load())
+	l.Run("down", "-y", "dev")
 }
