@@ -152,3 +152,20 @@ func TestOOMIsTheTasksFailure(t *testing.T) {
 		})
 	}
 }
+
+func TestCheckpointsLastOnAVolume(t *testing.T) {
+	l := newLab(t)
+	l.disk("data", domain.ReadWriteOnce)
+	l.Write("volume.yaml", "name: data\ntype: k8s-pvc\ninfra: k8s\nsize: 1Gi\nconfig: {storage_class_name: "+l.ns+"}")
+	l.Run("volumes", "apply", "volume.yaml")
+	l.Write("task.yaml", `volumes: {/data: data}
+run: |
+  cd $ALOFT_CHECKPOINT_DIR
+  trap 'echo "step 7" >saved; exit 0' TERM
+  [ -e saved ] || { echo begun; while :; do sleep 0.1; done; }
+  echo "resumed at $(cat saved) in $PWD"`)
+	launch := l.Start(small("jobs", "launch", "task.yaml")...)
+	launch.Expect("begun")
+	l.kubectl("delete", "pod", l.pods()[0], "--wait=false")
+	require.Contains(t, launch.Exits(0).Stdout, "resumed at step 7 in /data/.aloft-checkpoints/")
+}
