@@ -37,9 +37,9 @@ history.defaultWorkflowTaskTimeout:
 
 # Histories beyond the caches are read from the database again.
 history.hostLevelCacheMaxSize:
-  - value: 4096
+  - value: 1024
 history.eventsHostLevelCacheMaxSizeBytes:
-  - value: 16777216
+  - value: 8388608
 # Goroutines that run queued tasks (default 512 each). Aloft neither replicates nor archives.
 history.transferProcessorSchedulerWorkerCount:
   - value: 128

@@ -68,6 +68,7 @@ func run(ctx context.Context, home config.Home) error {
 		return err
 	}
 	defer leave()
+	go limitHeadroom(ctx)
 	measured := metrics.New()
 	unpublish, err := measured.Publish(settings.APIServer.MetricsPort)
 	if err != nil {

@@ -4,6 +4,7 @@ ALTER TABLE installation ADD COLUMN job_count BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE installation ADD COLUMN allocation_revision BIGINT NOT NULL DEFAULT 1;
 ALTER TABLE allocations ADD COLUMN revision BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX allocations_by_revision ON allocations (revision);
+CREATE INDEX allocations_to_clear ON allocations (state, cluster_id) WHERE held AND state IN ('ENDED', 'RELEASED');
 ALTER TABLE cluster_jobs ADD COLUMN cause TEXT NOT NULL DEFAULT '';
 -- These two are 0 unless the row serves an attempt at a managed job.
 ALTER TABLE clusters ADD COLUMN job_id BIGINT NOT NULL DEFAULT 0;
