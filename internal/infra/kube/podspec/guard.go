@@ -18,6 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
+// ownPrefix begins the labels and annotations that the server acts on.
+const ownPrefix = "aloft.run/"
+
 // intact names the first part of a core that a pod has lost or changed.
 func intact(core, pod *corev1.Pod) error {
 	where := missing("", generic(core), generic(pod))
@@ -95,6 +98,16 @@ func unsettled(core, pod *corev1.Pod) string {
 		return at + "restartPolicy"
 	case c.TTY != was.TTY: // a terminal would rewrite what the agent prints
 		return at + "tty"
+	}
+	return cmp.Or(forged("metadata.labels", core.Labels, pod.Labels), forged("metadata.annotations", core.Annotations, pod.Annotations))
+}
+
+// forged returns the path of a key of our own that only the pod has, or "".
+func forged(at string, core, pod map[string]string) string {
+	for _, key := range slices.Sorted(maps.Keys(pod)) {
+		if _, ours := core[key]; !ours && strings.HasPrefix(key, ownPrefix) {
+			return join(at, key)
+		}
 	}
 	return ""
 }

@@ -168,6 +168,17 @@ func TestABadPodConfigIsRefusedWithItsCause(t *testing.T) {
 	require.ErrorContains(t, err, "config.kubernetes.custom_metadata")
 }
 
+func TestOurOwnLabelsAndAnnotationsCannotBeSet(t *testing.T) {
+	for _, text := range []string{
+		`config: {kubernetes: {custom_metadata: {annotations: {aloft.run/belongings: secret}}}}`,
+		`config: {kubernetes: {pod_config: {metadata: {annotations: {aloft.run/lasting: /tmp}}}}}`,
+		`resources: {labels: {aloft.run/volume: data}}`,
+	} {
+		_, err := launch{task: text}.try(t)
+		require.ErrorContains(t, err, "is set by Aloft", text)
+	}
+}
+
 func TestNoPatchBreaksTheCore(t *testing.T) {
 	keys := rapid.SampledFrom([]string{
 		"spec", "containers", "name", "command", "env", "volumes", "volumeMounts", "mountPath", "labels", "restartPolicy", "image", "emptyDir",
