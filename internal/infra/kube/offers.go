@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/domain"
@@ -151,6 +154,9 @@ func (p *Provider) rehearse(ctx context.Context, k *access, d demand, f facts, p
 	if err := kubenode.OverQuota(f.quotas, pod, place.Nodes); err != nil {
 		return misfitError{err}
 	}
+	if err := k.mayMake(ctx, shape.Belongings(pod, baseName(a))); err != nil {
+		return err
+	}
 	if !shape.Customized() {
 		return nil
 	} else if err := k.findClaims(ctx, d.mounts); err != nil {
@@ -161,4 +167,19 @@ func (p *Provider) rehearse(ctx context.Context, k *access, d demand, f facts, p
 		return nil
 	}
 	return err
+}
+
+// mayMake refuses belongings that the role does not allow. They come after the pods, which would hold their nodes in vain.
+func (k *access) mayMake(ctx context.Context, belongings []runtime.Object) error {
+	var rights []string
+	for _, object := range belongings {
+		resource := strings.ToLower(object.GetObjectKind().GroupVersionKind().Kind) + "s"
+		rights = append(rights, "create "+resource, "get "+resource) // kubectl apply looks first
+	}
+	slices.Sort(rights)
+	if lacking, _ := k.lacks(ctx, slices.Compact(rights)); lacking != "" { // with no answer, the launch finds out
+		return domain.Errorf(domain.ErrInvalid, "in namespace %s the Kubernetes context %s may not %s, which the task's ports or volumes need; "+
+			"ask the cluster's administrator for those rights", k.namespace, k.name, lacking)
+	}
+	return nil
 }
