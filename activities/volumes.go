@@ -22,9 +22,10 @@ func (a *Activities) applyVolume(ctx context.Context, w *work) error {
 	}
 	start := progress.Phase(ctx, "Applying volume %s", want.Name)
 	v, err := a.Store.Volume(ctx, want.Name)
+	id := uuid.NewString()
 	if domain.KindOf(err) == domain.ErrNotFound {
 		v = want
-		v.ID, v.Owner, v.Workspace, v.LastUse = uuid.NewString(), w.Owner, w.Workspace, w.Params.Command
+		v.ID, v.Owner, v.Workspace, v.LastUse = id, w.Owner, w.Workspace, w.Params.Command
 		if v, err = keeper.PlaceVolume(ctx, v); err == nil {
 			v, err = a.Store.AddVolume(ctx, v)
 		}
@@ -33,7 +34,8 @@ func (a *Activities) applyVolume(ctx context.Context, w *work) error {
 		return err
 	}
 	if v.State == domain.VolumeCreating {
-		if err := keeper.CreateVolume(ctx, v); domain.KindOf(err) != "" {
+		// A refusal says nothing of what an earlier try has made.
+		if err := keeper.CreateVolume(ctx, v); domain.KindOf(err) != "" && v.ID == id {
 			return errors.Join(err, a.Store.RemoveVolume(ctx, v.ID, domain.VolumeCreating))
 		} else if err != nil { // the site may have it
 			return domain.Errorf(domain.ErrUnavailable, "%v; apply it again, or run `aloft volumes delete %s`", err, v.Name)
