@@ -68,14 +68,17 @@ func printTable(rows []row) {
 	fmt.Fprintln(out, "MEASURE\tTARGET\tMEDIAN\tWORST\tRUNS\tFLOOR\tRATIO\tTHE FLOOR IS")
 	for _, r := range rows {
 		figure, floor := median(r.figures), median(r.floors)
-		target, miss := "-", ""
+		target, miss, ratio := "-", "", "-"
+		if floor > 0 {
+			ratio = fmt.Sprintf("%.1f", figure/floor)
+		}
 		if r.target > 0 {
 			if target = r.unit(r.target); figure > r.target {
 				miss = " MISS"
 			}
 		}
-		fmt.Fprintf(out, "%s\t%s\t%s%s\t%s\t%d\t%s\t%.1f\t%s\n",
-			r.name, target, r.unit(figure), miss, r.unit(slices.Max(r.figures)), r.runs, r.unit(floor), figure/floor, r.floorName)
+		fmt.Fprintf(out, "%s\t%s\t%s%s\t%s\t%d\t%s\t%s\t%s\n",
+			r.name, target, r.unit(figure), miss, r.unit(slices.Max(r.figures)), r.runs, r.unit(floor), ratio, r.floorName)
 	}
 }
 
