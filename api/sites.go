@@ -65,6 +65,7 @@ func (s *server) sites(c echo.Context) error {
 	if err != nil {
 		return err
 	}
+	sites = slices.DeleteFunc(sites, func(x domain.Site) bool { return s.Fleet.Removed(caller(c).ID, x) })
 	rows := make([]rest.Site, len(sites))
 	for i, x := range sites {
 		rows[i] = rest.Site{Infra: x.Infra(), Name: x.Name, Enabled: x.Enabled, NeedsLogin: x.NeedsLogin, Detail: x.Detail}

@@ -98,6 +98,8 @@ type Stager interface {
 type Remote interface {
 	// Login makes sure that the user is logged in to the site.
 	Login(ctx context.Context, user domain.User, site string) error
+	// Lacks reports whether the owner's settings do not offer the site, so that Login would refuse its name. It contacts nothing.
+	Lacks(owner, site string) bool
 }
 
 // Gate is a [Site] of a [Remote].

@@ -41,6 +41,16 @@ func (f *Fleet) Check(ctx context.Context, ledger Ledger, user domain.User, kind
 	return all, nil
 }
 
+// Removed reports whether a site on record has since been taken out of its owner's settings.
+func (f *Fleet) Removed(owner string, site domain.Site) bool {
+	found, err := f.Providers(site.Kind)
+	if err != nil || site.Name == "" { // a row without a name says why its kind has no sites
+		return false
+	}
+	remote, ok := found[0].(Remote)
+	return ok && remote.Lacks(owner, site.Name)
+}
+
 // Login is one user's way into one site. All that was allocated through it is observed together.
 type Login struct{ Owner, Kind, Site string }
 

@@ -176,7 +176,7 @@ func (s *site) currentKeeper() (*link.Keeper, error) {
 	}
 	s.route, s.session = want, nil
 	s.keeper = link.NewKeeper(link.Options{
-		Site: s.name, Config: s.provider.sshConfig(), KnownHosts: o.Home.Path("known_hosts"),
+		Site: s.name, Config: s.provider.sshConfig(s.owner), KnownHosts: o.Home.Path("known_hosts"),
 		System: want.system, AgentDir: want.agentDir, Agent: o.Agent,
 		OnChange: func(needsLogin bool) {
 			if o.OnLogin != nil {

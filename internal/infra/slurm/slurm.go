@@ -32,6 +32,8 @@ type Options struct {
 	Home config.Home
 	// UserHome holds .slurm/config and .sky/config.yaml.
 	UserHome string
+	// SSHConfig, if set, returns the file that names an owner's sites and logins. Without it all owners have that of UserHome.
+	SSHConfig func(owner string) string
 	// Installation tells this server's jobs from those of another that uses the same login.
 	Installation string
 	// Agent returns the path of the Linux agent for a GOARCH.
@@ -112,7 +114,22 @@ func (p *Provider) Login(ctx context.Context, user domain.User, name string) err
 	return err
 }
 
-func (p *Provider) sshConfig() string { return filepath.Join(p.options.UserHome, ".slurm", "config") }
+// Lacks implements [infra.Remote]. A typing error in a file removes no site.
+func (p *Provider) Lacks(owner, name string) bool {
+	file, err := sshconfig.Load(p.sshConfig(owner))
+	if err != nil {
+		return domain.KindOf(err) == domain.ErrNotFound
+	}
+	settings, _ := p.readSettings() // the last sound ones will do
+	return !slices.Contains(file.Hosts(), name) || !settings.Allows(name)
+}
+
+func (p *Provider) sshConfig(owner string) string {
+	if p.options.SSHConfig != nil {
+		return p.options.SSHConfig(owner)
+	}
+	return filepath.Join(p.options.UserHome, ".slurm", "config")
+}
 
 // readSettings returns the settings as they are now. If the files are unsound it says
 // so, and returns the last that were sound: a typing error must not hide running jobs.
@@ -142,7 +159,7 @@ var errNoSites = domain.Errorf(domain.ErrUnavailable,
 
 // named returns the user's access to the named site or, given "", to every allowed one.
 func (p *Provider) named(user domain.User, name string) ([]*site, error) {
-	file, err := sshconfig.Load(p.sshConfig())
+	file, err := sshconfig.Load(p.sshConfig(user.ID))
 	if domain.KindOf(err) == domain.ErrNotFound || err == nil && len(file.Hosts()) == 0 {
 		return nil, errNoSites
 	} else if err != nil {

@@ -4,6 +4,7 @@ package e2e_test
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -88,6 +89,24 @@ func TestJobsGoOnWhileTheSiteNeedsLogin(t *testing.T) {
 
 	found, _ := exec.Command("grep", "-rlaE", "(^|[^0-9a-f.])"+code+"([^0-9a-f]|$)", l.AloftHome).Output() // it fails when it finds nothing
 	require.Empty(t, string(found), "the code was stored")
+}
+
+func TestARemovedSiteNoLongerNeedsLogin(t *testing.T) {
+	l := sharingLab(t, site.PortTOTP)
+	l.Try("check", "slurm") // in a pipe, so it cannot ask
+	l.Until("the site to need login", l.needsLogin)
+	const warning = "slurm/hpc needs login"
+	config := filepath.Join(l.Home, ".slurm", "config")
+
+	l.Write(config, "Host other\n")
+	require.NotContains(t, l.Run("status").Stderr, warning)
+	require.NotContains(t, l.Run("login").Stdout, "hpc")
+
+	l.usePort(site.PortTOTP)
+	require.Contains(t, l.Run("status").Stderr, warning)
+
+	require.NoError(t, os.Remove(config))
+	require.NotContains(t, l.Run("status").Stderr, warning)
 }
 
 func TestAWrongCodeLeavesNothing(t *testing.T) {

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -25,6 +24,7 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/infra/slurm"
+	"github.com/aloft-run/aloft/internal/link/linktest"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/task"
 	"github.com/aloft-run/aloft/internal/taskfile"
@@ -41,10 +41,7 @@ var (
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "aloft-slurm-test")
 	if err == nil {
-		agentPath = filepath.Join(dir, "aloft-agent")
-		build := exec.Command("go", "build", "-ldflags=-s -w", "-o", agentPath, "github.com/aloft-run/aloft/cmd/aloft-agent")
-		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-		err = build.Run()
+		agentPath, err = linktest.Agent(dir)
 	}
 	code := 1
 	if err == nil {
@@ -52,7 +49,7 @@ func TestMain(m *testing.M) {
 		_ = flag.Set("test.parallel", "6") // they mostly wait for Slurm; the command line still wins
 		code = m.Run()
 	} else {
-		fmt.Fprintln(os.Stderr, "cannot build the agent:", err)
+		fmt.Fprintln(os.Stderr, err)
 	}
 	os.RemoveAll(dir)
 	os.Exit(code)
@@ -63,6 +60,7 @@ type world struct {
 	*site.Site
 	t        *testing.T
 	ctx      context.Context
+	owner    domain.User
 	user     site.User
 	home     string // on this machine
 	provider *slurm.Provider
@@ -78,7 +76,7 @@ func sharingWorld(t *testing.T) *world {
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{Site: site.Get(t), t: t, home: t.TempDir()}
+	w := &world{Site: site.Get(t), t: t, owner: admin, home: t.TempDir()}
 	w.user = w.AddUser("/bin/bash", "c1", "c2", "c3")
 	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
 	w.ctx = progress.With(ctx, func(lines string) {
@@ -125,12 +123,16 @@ func (w *world) restart() {
 	if w.provider != nil {
 		require.NoError(w.t, w.provider.Close())
 	}
+	w.provider = slurm.New(w.options())
+}
+
+func (w *world) options() slurm.Options {
 	home := config.Home(filepath.Join(w.home, ".aloft"))
 	require.NoError(w.t, home.Create())
-	w.provider = slurm.New(slurm.Options{
+	return slurm.Options{
 		Home: home, UserHome: w.home, Installation: "11112222", Log: zaptest.NewLogger(w.t),
 		Agent: func(string) (string, error) { return agentPath, nil },
-	})
+	}
 }
 
 func (w *world) logged() string {
@@ -170,7 +172,7 @@ func (w *world) partition(settings ...string) string {
 	return name
 }
 
-func (w *world) site() infra.Site { return w.provider.Site(admin.ID, "hpc") }
+func (w *world) site() infra.Site { return w.provider.Site(w.owner.ID, "hpc") }
 
 func (w *world) parse(yaml string) *task.Task {
 	file, err := taskfile.Parse("task.yaml", []byte(yaml), task.Overrides{})
@@ -180,7 +182,7 @@ func (w *world) parse(yaml string) *task.Task {
 
 func (w *world) offers(yaml string) ([]domain.Placement, error) {
 	t := w.parse(yaml)
-	return w.provider.Offers(w.ctx, admin, t, t.Candidates[0])
+	return w.provider.Offers(w.ctx, w.owner, t, t.Candidates[0])
 }
 
 // order is for a task's first offer, with its run staged as job 1.
@@ -189,7 +191,7 @@ func (w *world) order(yaml string) *infra.Order {
 	offers, err := w.offers(yaml)
 	require.NoError(w.t, err)
 	o := &infra.Order{Task: w.parse(yaml), Seed: make([]byte, agentapi.SeedSize), Allocation: domain.Allocation{
-		ID: uuid.NewString(), ClusterID: uuid.NewString(), ClusterName: "test", Owner: admin.ID, Placement: offers[0],
+		ID: uuid.NewString(), ClusterID: uuid.NewString(), ClusterName: "test", Owner: w.owner.ID, Placement: offers[0],
 		CreatedAt: time.Now(), Observation: domain.Observation{State: domain.AllocationCreating},
 	}}
 	_, _ = rand.Read(o.Seed)
