@@ -3,7 +3,6 @@
 package e2e_test
 
 import (
-	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -19,11 +18,8 @@ const buildImage = `cd; mkdir -p tiny/bin tiny/etc; cp /bin/busybox tiny/bin; ec
 	for library in $(ldd /bin/busybox | grep -o '/[^ ]*'); do cp --parents -L $library tiny; done`
 
 func TestATaskUnderApptainer(t *testing.T) {
-	program, err := exec.LookPath("apptainer")
-	if err != nil {
-		t.Skip("apptainer is not on the PATH; Debian 12 has none, but conda-forge does")
-	}
 	l := newLab(t, site.PortKey)
+	program := l.site.Apptainer
 	if _, err := l.site.Try("c2", "runuser", "-u", l.user.Name, "--", program, "--version"); err != nil { // in a folder that the site hides
 		l.Spawn(l.Command("cp", "-a", filepath.Dir(filepath.Dir(program)), l.shared("apptainer"))).Exits(0)
 		program = l.user.Home + "/apptainer/bin/apptainer"

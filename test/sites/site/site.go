@@ -36,6 +36,7 @@ type Site struct {
 	SSHConfig  string // alice's, with the hosts site, site-2fa, site-jump, site-password, bastion, h1 and h2
 	SSHKey     string // every user's key
 	KnownHosts string
+	Apptainer  string // the program's path on this machine
 	Alice      User
 
 	t harness.T
@@ -53,10 +54,11 @@ func Get(t harness.T) *Site {
 	t.Helper()
 	s := &Site{t: t}
 	env := strings.Split(s.run("bash", "-ec", `vars=$("$0" env); eval "$vars"
-		printf '%s\n' "$SITE_DIR" "$SITE_LOGIN" "$SITE_SSH_CONFIG" "$SITE_SSH_KEY" "$SITE_KNOWN_HOSTS" "$SITE_USER" "$SITE_PASSWORD"
+		printf '%s\n' "$SITE_DIR" "$SITE_LOGIN" "$SITE_SSH_CONFIG" "$SITE_SSH_KEY" "$SITE_KNOWN_HOSTS" "$SITE_USER" "$SITE_PASSWORD" "$SITE_APPTAINER"
 		cat "$SITE_DIR/secrets/totp.hex"`, script()), "\n")
 	s.Dir, s.Login, s.SSHConfig, s.SSHKey, s.KnownHosts = env[0], env[1], env[2], env[3], env[4]
-	s.Alice = User{Name: env[5], Home: "/home/" + env[5], Password: env[6], totpSecret: env[7]}
+	s.Alice = User{Name: env[5], Home: "/home/" + env[5], Password: env[6], totpSecret: env[8]}
+	s.Apptainer = env[7]
 	return s
 }
 
