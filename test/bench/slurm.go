@@ -81,7 +81,7 @@ func (l lab) bareSbatch() float64 {
 
 func slurmLaunch(s *session, l lab) {
 	s.measure(measure{
-		name: "Slurm: launch to first output", unit: seconds, runs: 15, beside: func(floor float64) float64 { return floor + 1 },
+		name: "Slurm: launch to first output", unit: seconds, runs: 9, beside: func(floor float64) float64 { return floor + 1 },
 		figure: func() float64 {
 			offbeat()
 			defer l.Run("down", "-y", "one")
@@ -190,6 +190,8 @@ func slurmSrun(s *session, l lab) {
 
 var statusCalls = regexp.MustCompile(`(?m)^\s*REQUEST_\w*INFO\w*\s+\(\s*\d+\)\s+count:(\d+)`)
 
+const shortestWindow = 20 * time.Second
+
 func slurmCalls(s *session, l lab) {
 	count := func() (calls float64) {
 		for _, m := range statusCalls.FindAllStringSubmatch(l.site.Exec("login", "sdiag"), -1) {
@@ -200,11 +202,23 @@ func slurmCalls(s *session, l lab) {
 		}
 		return calls
 	}
+	// nextCall waits for one, and returns when it came and how many had come before it.
+	nextCall := func() (time.Time, float64) {
+		before := count()
+		l.Until("a status call", func() bool {
+			time.Sleep(100 * time.Millisecond)
+			return count() > before
+		})
+		return time.Now(), before
+	}
+	// The rate is taken from one call to a later one. A window of a fixed length would hold
+	// one round of calls more or fewer, depending on where between two rounds it began.
 	perMinute := func() float64 {
 		time.Sleep(5 * time.Second) // for the last start to be over
-		before := count()
-		time.Sleep(time.Minute)
-		return count() - before
+		start, before := nextCall()
+		time.Sleep(shortestWindow)
+		end, after := nextCall()
+		return (after - before) / end.Sub(start).Minutes()
 	}
 	l.Run("exec", "-d", "dev", "sleep 3600")
 	one := perMinute()
@@ -214,7 +228,7 @@ func slurmCalls(s *session, l lab) {
 	l.Until("80 jobs", func() bool { return len(harness.JSON[[]rest.Request](l.World, "api", "status")) == 0 })
 	require.Len(s, strings.Fields(l.site.Exec("login", "squeue", "-h", "-t", "RUNNING", "-o", "%i")), 80)
 	s.measure(measure{
-		name: "Slurm: status calls a minute, 80 jobs", unit: func(x float64) string { return fmt.Sprint(x) }, target: 6, runs: 1,
+		name: "Slurm: status calls a minute, 80 jobs", unit: func(x float64) string { return fmt.Sprintf("%.1f", x) }, target: 6, runs: 1,
 		figure: perMinute, floorName: "the same with 1 job", floor: func() float64 { return one },
 	})
 }

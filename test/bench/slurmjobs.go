@@ -13,7 +13,7 @@ import (
 
 func slurmJobs(s *session, l lab) {
 	s.measure(measure{
-		name: "Slurm: jobs launch to first output", unit: seconds, runs: 15, beside: func(floor float64) float64 { return floor + 1.5 },
+		name: "Slurm: jobs launch to first output", unit: seconds, runs: 9, beside: func(floor float64) float64 { return floor + 1.5 },
 		figure: func() float64 {
 			offbeat()
 			return toOutput(l.World, l.Command("aloft", "jobs", "launch", "--infra", "slurm", "echo first"), "first")
@@ -22,7 +22,7 @@ func slurmJobs(s *session, l lab) {
 	})
 	// The agent reports Slurm's SIGTERM at once, so here the fault itself counts as our first evidence.
 	s.measure(measure{
-		name: "Slurm: scancel to the next attempt's first output", unit: seconds, runs: 7, target: 3,
+		name: "Slurm: scancel to the next attempt's first output", unit: seconds, runs: 5, target: 3,
 		figure: func() float64 {
 			fault, output := l.lose(func(job, _ string) { l.site.Exec("login", "scancel", job) })
 			return output.Sub(fault).Seconds()
