@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/aloft-run/aloft/internal/agent/pod/poddir"
+	"github.com/aloft-run/aloft/internal/agent/portpipe"
 	"github.com/aloft-run/aloft/internal/agent/statedir"
 )
 
@@ -86,18 +87,5 @@ func Pipe() error {
 	if err != nil {
 		return err
 	}
-	conn, err := net.Dial("tcp", net.JoinHostPort("127.0.0.1", port))
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	if _, err := os.Stdout.WriteString(poddir.PipeReady); err != nil {
-		return err
-	}
-	go func() {
-		_, _ = io.Copy(conn, os.Stdin)
-		_ = conn.(*net.TCPConn).CloseWrite() // the agent then closes its side
-	}()
-	_, err = io.Copy(os.Stdout, conn)
-	return err
+	return portpipe.Join(port, poddir.PipeReady, os.Stdin, os.Stdout)
 }

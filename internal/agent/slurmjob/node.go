@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/aloft-run/aloft/internal/agent"
+	"github.com/aloft-run/aloft/internal/agent/portpipe"
 	"github.com/aloft-run/aloft/internal/agent/slurmjob/jobdir"
 	"github.com/aloft-run/aloft/internal/agent/statedir"
 	"github.com/aloft-run/aloft/internal/domain"
@@ -146,18 +147,5 @@ func Pipe() error {
 	if err != nil {
 		return fmt.Errorf("read a port from standard input: %w", err)
 	}
-	conn, err := net.Dial("tcp", net.JoinHostPort(loopback, strings.TrimSpace(string(line))))
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	if _, err := os.Stdout.WriteString(jobdir.PipeReady); err != nil {
-		return err
-	}
-	go func() {
-		_, _ = io.Copy(conn, input)
-		_ = conn.(*net.TCPConn).CloseWrite() // the agent then closes its side
-	}()
-	_, err = io.Copy(os.Stdout, conn)
-	return err
+	return portpipe.Join(strings.TrimSpace(string(line)), jobdir.PipeReady, input, os.Stdout)
 }
