@@ -25,6 +25,8 @@ COMMIT  ?= $(shell git rev-parse HEAD 2>/dev/null)
 
 STAMP := github.com/aloft-run/aloft/internal/version
 BUILD  = $(GO) build -ldflags '-s -w -X $(STAMP).Version=$(VERSION) -X $(STAMP).Commit=$(COMMIT)'
+# make lint vets. To do it here too would take minutes more on a cold cache.
+TEST   = $(GO) test -vet=off
 AGENTS := bin/aloft-agent-linux-amd64 bin/aloft-agent-linux-arm64
 
 # Installed apart from go.mod, so that it cannot move the Temporal versions there.
@@ -51,8 +53,8 @@ test test-sites soak bench bench-sites bench-scale chaos histories: export ALOFT
 
 # The tests under test/ run other programs, whose changes Go's test cache cannot see.
 test: build
-	$(GO) test $$($(GO) list ./... | grep -v '^github.com/aloft-run/aloft/test/')
-	$(GO) test -count=1 -timeout 30m ./test/...
+	$(TEST) $$($(GO) list ./... | grep -v '^github.com/aloft-run/aloft/test/')
+	$(TEST) -count=1 -timeout 30m ./test/...
 
 # Brings the sites up for the command that follows, and takes them down however that ends.
 WITH_SITES = trap 'test/sites/slurm-site down; test/sites/kube-site down' EXIT; trap 'exit 130' HUP INT TERM; \
@@ -60,13 +62,13 @@ WITH_SITES = trap 'test/sites/slurm-site down; test/sites/kube-site down' EXIT; 
 
 # One package at a time: they share the sites.
 test-sites: build
-	$(WITH_SITES) $(GO) test -tags sites -count=1 -timeout 30m -p 1 ./test/sites/...
+	$(WITH_SITES) $(TEST) -tags sites -count=1 -timeout 30m -p 1 ./test/sites/...
 
 # How long the link stays cut, a job stays in the queue and a shell stays idle.
 SOAK ?= 10m
 
 soak: build
-	$(WITH_SITES) ALOFT_SOAK=$(SOAK) $(GO) test -tags sites -count=1 -timeout 0 -v ./test/sites/e2e \
+	$(WITH_SITES) ALOFT_SOAK=$(SOAK) $(TEST) -tags sites -count=1 -timeout 0 -v ./test/sites/e2e \
 		-run 'WhileTheLinkIsCut|KeepsItsPlace|AnIdleShell|AtAnyMoment'
 
 bench: build
@@ -82,11 +84,11 @@ CHAOS_SEEDS ?= 2 3 4
 
 chaos: build
 	for seed in $(CHAOS_SEEDS); do \
-		$(GO) test ./test/e2e -count=1 -timeout 1h -v -run '^TestChaos$$' -chaos.seed $$seed -chaos.jobs 500 -chaos.kills 25 || exit; \
+		$(TEST) ./test/e2e -count=1 -timeout 1h -v -run '^TestChaos$$' -chaos.seed $$seed -chaos.jobs 500 -chaos.kills 25 || exit; \
 	done
 
 histories: build
-	$(GO) test ./test/e2e -count=1 -run '^TestHistoriesReplay$$' -keep-histories $(CURDIR)/workflows/testdata
+	$(TEST) ./test/e2e -count=1 -run '^TestHistoriesReplay$$' -keep-histories $(CURDIR)/workflows/testdata
 
 lint: $(WORKFLOWCHECK)
 	$(GO) vet -tags sites ./...
