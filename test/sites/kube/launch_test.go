@@ -82,6 +82,7 @@ func (l *lab) asTenant(role string) {
 }
 
 func TestRanksTalkAcrossNodes(t *testing.T) {
+	t.Parallel()
 	for image, script := range talk {
 		t.Run(strings.TrimPrefix(image, "localhost/"), func(t *testing.T) {
 			l := newLab(t)

@@ -44,6 +44,7 @@ func (l *lab) recovers(launch *harness.Process, reason string) string {
 }
 
 func TestRecoveryFromEviction(t *testing.T) {
+	t.Parallel()
 	for rank, name := range []string{"head", "worker"} {
 		t.Run(name, func(t *testing.T) {
 			l := newLab(t)
@@ -135,6 +136,7 @@ func TestAJobEndsWhileTheServerIsAway(t *testing.T) {
 }
 
 func TestOOMIsTheTasksFailure(t *testing.T) {
+	t.Parallel()
 	const hog = `tail /dev/zero`
 	for name, script := range map[string]string{
 		"of the task": hog,
