@@ -108,7 +108,7 @@ func (k *access) send(ctx context.Context, verb string, objects []runtime.Object
 	text, err := json.Marshal(list)
 	if err == nil {
 		// They have been through typed structs, so kubectl need not fetch the schema.
-		_, err = k.kubectl(ctx, text, verb, "--validate=false", "--filename", "-")
+		err = k.kubectl(ctx, text, verb, "--validate=false", "--filename", "-")
 	}
 	return err
 }

@@ -34,11 +34,11 @@ func (k *access) command(args ...string) []string {
 	return slices.Concat([]string{"kubectl", "--context", k.name, "--namespace", k.namespace}, args)
 }
 
-// kubectl runs a command, shows it in the request's log, and returns its output.
-func (k *access) kubectl(ctx context.Context, stdin []byte, args ...string) ([]byte, error) {
+// kubectl runs a command, and shows it in the request's log.
+func (k *access) kubectl(ctx context.Context, stdin []byte, args ...string) error {
 	path, err := findKubectl()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	argv := k.command(args...)
 	progress.Command(ctx, argv...)
@@ -47,11 +47,11 @@ func (k *access) kubectl(ctx context.Context, stdin []byte, args ...string) ([]b
 	var complaint bytes.Buffer
 	cmd := exec.CommandContext(limited, path, append([]string{"--request-timeout", callTimeout.String()}, argv[1:]...)...)
 	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = bytes.NewReader(stdin), &complaint, time.Second
-	out, err := cmd.Output()
+	err = cmd.Run()
 	if err == nil || ctx.Err() != nil {
-		return out, cmp.Or(ctx.Err(), err)
+		return cmp.Or(ctx.Err(), err)
 	}
-	return out, k.explain(errors.New(cmp.Or(gist(complaint.String()), "kubectl: "+err.Error())))
+	return k.explain(errors.New(cmp.Or(gist(complaint.String()), "kubectl: "+err.Error())))
 }
 
 // gist returns kubectl's first complaint: it makes the same for every pod.
@@ -59,7 +59,7 @@ func gist(stderr string) string {
 	var kept []string
 	for line := range strings.Lines(stderr) {
 		line = strings.TrimSpace(line)
-		logged := len(line) > 5 && strings.Contains("EWI", line[:1]) && strings.Trim(line[1:5], "0123456789") == ""
+		logged := len(line) > 5 && strings.ContainsAny(line[:1], "EWI") && strings.Trim(line[1:5], "0123456789") == ""
 		if len(kept) > 0 && strings.HasPrefix(line, "Error from server") {
 			break
 		} else if line != "" && !logged && !strings.HasPrefix(line, "Warning:") {

@@ -92,7 +92,7 @@ func (s *site) clear(ctx context.Context, a domain.Allocation) error {
 func (w *watch) remove(ctx context.Context, k *access, pods []corev1.Pod) error {
 	if kinds := pods[0].Annotations[annotationBelongings]; kinds != "" {
 		for kind := range strings.SplitSeq(kinds, ",") {
-			_, err := k.kubectl(ctx, nil, "delete", kind, "--wait=false", "--selector", labelAllocation+"="+pods[0].Labels[labelAllocation])
+			err := k.kubectl(ctx, nil, "delete", kind, "--wait=false", "--selector", labelAllocation+"="+pods[0].Labels[labelAllocation])
 			// Who may not delete a kind could not create it, and that may be why the launch is undone.
 			if err != nil && domain.KindOf(err) != domain.ErrForbidden {
 				return err
@@ -108,8 +108,7 @@ func (w *watch) delete(ctx context.Context, k *access, names []string) error {
 		return ctx.Err()
 	}
 	del := func(how ...string) error {
-		_, err := k.kubectl(ctx, nil, slices.Concat([]string{"delete", "pod", "--ignore-not-found", "--wait=false"}, how, names)...)
-		return err
+		return k.kubectl(ctx, nil, slices.Concat([]string{"delete", "pod", "--ignore-not-found", "--wait=false"}, how, names)...)
 	}
 	if err := del("--grace-period=1"); err != nil {
 		return err

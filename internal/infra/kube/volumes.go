@@ -154,7 +154,7 @@ func (p *Provider) DeleteVolume(ctx context.Context, v domain.Volume) error {
 			return domain.Errorf(domain.ErrInvalid, "volume %s is in use by the pod %s in namespace %s; delete that first", v.Name, pod.Name, k.namespace)
 		}
 	}
-	_, err = k.kubectl(ctx, nil, "delete", "persistentvolumeclaim", v.Handle, "--ignore-not-found", "--wait=false")
+	err = k.kubectl(ctx, nil, "delete", "persistentvolumeclaim", v.Handle, "--ignore-not-found", "--wait=false")
 	return err
 }
 

@@ -236,18 +236,17 @@ func (w *watch) look(names ...string) (pods []sighting, all bool) {
 	return pods, len(pods) == len(names)
 }
 
-// until waits for a condition on the pods, and reports whether it came within the patience.
-func (w *watch) until(ctx context.Context, patience time.Duration, done func() bool) bool {
+// until waits for a condition on the pods, but no longer than the patience.
+func (w *watch) until(ctx context.Context, patience time.Duration, done func() bool) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for ctx.Err() == nil {
 		news := w.news.listen()
 		if done() {
-			return true
+			return
 		}
 		await(ctx, news)
 	}
-	return false
 }
 
 // await waits for news, but only briefly: deadlines pass without any.
