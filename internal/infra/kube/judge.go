@@ -171,9 +171,14 @@ func (s *sighting) ending() ending {
 	// The runtime goes on saying OOMKilled after a kill that the agent outlived.
 	case exit.Reason == oomKilled && exit.ExitCode == agentapi.ExitKilled:
 		return ending{reason: oomKilled + ": " + pod + " ran out of memory; ask for more, or use less"}
+	case exit.ExitCode == exitNodeRestart && exit.Reason == "Error": // as does a shell for another architecture
+		return ending{reason: fmt.Sprintf("%s exited with code %d; %s", pod, exit.ExitCode, imageNeeds), echo: 2}
 	case exit.ExitCode == exitNodeRestart || exit.Reason == "ContainerStatusUnknown" && status.Reason == "":
 		return ending{reason: fmt.Sprintf("%s was lost with %s, and has restarted (%s)", node, pod, exit.Reason)}
 	case exit.Reason == "StartError" || exit.Reason == "ContainerCannotRun":
+		if !strings.Contains(exit.Message, `exec: "`) { // then it is the node, a sick GPU say, and another may do
+			return ending{reason: fmt.Sprintf("%s could not start on %s (%s)", pod, node, words(exit.Reason, exit.Message))}
+		}
 		return ending{reason: words(exit.Reason, exit.Message) + "; " + imageNeeds, refused: true}
 	case status.Reason != "": // the kubelet would not have it, or its activeDeadlineSeconds are up
 		return ending{reason: fmt.Sprintf("%s failed (%s)", pod, words(status.Reason, status.Message))}

@@ -65,6 +65,17 @@ func TestJudge(t *testing.T) {
 		"a node has rebooted": {
 			was: running, worker: exitedAs("{exitCode: 255, reason: Unknown}"), want: ended, reason: "node n1 was lost with pod w, and has restarted (Unknown)",
 		},
+		"an image for another architecture": {
+			was: queued, worker: exitedAs("{exitCode: 255, reason: Error}"), want: ended, reason: "pod w exited with code 255; " + imageNeeds,
+		},
+		"an image without a shell": {
+			was: queued, worker: exitedAs(`{exitCode: 128, reason: StartError, message: 'exec: "sh": not found'}`), want: ended, refused: true,
+			reason: `StartError: exec: "sh": not found; ` + imageNeeds,
+		},
+		"a sick node refuses nothing": {
+			was: queued, worker: exitedAs("{exitCode: 128, reason: StartError, message: device error}"), want: ended,
+			reason: "pod w could not start on node n1 (StartError: device error)",
+		},
 		"node pressure": {
 			was: running, worker: `{status: {phase: Failed, reason: Evicted, message: "The node was low on resource: memory. "}}`, want: ended,
 			reason: "pod w was evicted: The node was low on resource: memory",

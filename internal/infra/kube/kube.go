@@ -47,9 +47,8 @@ type Provider struct {
 	life    context.Context // of watches and deliveries
 	end     context.CancelFunc
 
-	agents     agentCache
-	news       bell          // of any pod
-	deliveries chan struct{} // holds a token for each agent on its way to a pod
+	agents agentCache
+	news   bell // of any pod
 
 	mu       sync.Mutex
 	accesses map[string]*access
@@ -68,7 +67,7 @@ var hush = sync.OnceFunc(func() { klog.SetLogger(logr.Discard()) })
 func New(options Options) *Provider {
 	hush()
 	p := &Provider{
-		options: options, deliveries: make(chan struct{}, maxDeliveries),
+		options:  options,
 		accesses: map[string]*access{}, sites: map[infra.Login]*site{}, watches: map[place]*watch{},
 	}
 	p.life, p.end = context.WithCancel(context.Background())

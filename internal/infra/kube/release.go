@@ -30,10 +30,14 @@ func (s *site) Release(ctx context.Context, a domain.Allocation) error {
 	if len(a.Nodes) == 0 { // no job has been near it
 		return w.remove(ctx, k, pods)
 	}
+	over := map[string]bool{} // by the listing, since the watch may be out of touch
+	for i := range pods {
+		over[pods[i].Name] = (&sighting{pod: &pods[i]}).reached() == stageOver
+	}
 	unfinished := func(names ...string) []string {
 		return slices.DeleteFunc(names, func(name string) bool {
 			seen, known := w.look(name)
-			return known && (seen[0].gone || seen[0].stage == stageOver)
+			return over[name] || known && (seen[0].gone || seen[0].stage == stageOver)
 		})
 	}
 	if a.State == domain.AllocationRunning {
@@ -90,8 +94,9 @@ func (s *site) clear(ctx context.Context, a domain.Allocation) error {
 
 // remove deletes pods of one allocation, and its other objects. The head pod owns those, so if it has gone, they follow by themselves.
 func (w *watch) remove(ctx context.Context, k *access, pods []corev1.Pod) error {
-	if kinds := pods[0].Annotations[annotationBelongings]; kinds != "" {
-		for kind := range strings.SplitSeq(kinds, ",") {
+	noted := strings.Split(pods[0].Annotations[annotationBelongings], ",") // whoever may patch the pod can write there
+	for _, kind := range []string{"persistentvolumeclaim", "service"} {
+		if slices.Contains(noted, kind) {
 			err := k.kubectl(ctx, nil, "delete", kind, "--wait=false", "--selector", labelAllocation+"="+pods[0].Labels[labelAllocation])
 			// Who may not delete a kind could not create it, and that may be why the launch is undone.
 			if err != nil && domain.KindOf(err) != domain.ErrForbidden {

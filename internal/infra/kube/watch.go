@@ -69,6 +69,8 @@ type watch struct {
 	life  context.Context
 	asked time.Time     // when it was last wanted; the provider's mu guards it
 	tried chan struct{} // closed once the first listing has succeeded or failed
+	// deliveries holds a token for each agent on its way to a pod. A place that hangs so holds up no other.
+	deliveries chan struct{}
 
 	state sync.Mutex // guards the fields below
 	pods  map[string]*sighting
@@ -82,7 +84,10 @@ func (p *Provider) watchOf(at place) *watch {
 	w := p.watches[at]
 	if w == nil {
 		life, end := context.WithCancel(p.life)
-		w = &watch{Provider: p, place: at, life: life, tried: make(chan struct{}), pods: map[string]*sighting{}}
+		w = &watch{
+			Provider: p, place: at, life: life,
+			tried: make(chan struct{}), deliveries: make(chan struct{}, maxDeliveries), pods: map[string]*sighting{},
+		}
 		p.watches[at] = w
 		go w.run()
 		go w.tidy(end)
