@@ -47,6 +47,13 @@ type TaskPage struct {
 // contains is a case-sensitive test for a substring that both databases have.
 func contains(column string) string { return "replace(" + column + ", ?, '') <> " + column }
 
+// likely is a LIKE pattern for at least the texts that contain part. It sorts out the rest for less than [contains].
+func likely(part string) string {
+	const enough = 64 // SQLite refuses a very long pattern
+	head := []rune(strings.ReplaceAll(part, `\`, "_"))
+	return "%" + string(head[:min(len(head), enough)]) + "%"
+}
+
 func (q TaskQuery) owned() *filter {
 	if q.Owner == "" {
 		return new(filter)
@@ -65,7 +72,7 @@ func (q TaskQuery) filter() (f *filter, counted bool) {
 	}
 	before := len(f.conditions)
 	if q.Name != "" {
-		f.and(contains("t.job_name"), q.Name)
+		f.and("t.job_name LIKE ?", likely(q.Name)).and(contains("t.job_name"), q.Name)
 	}
 	if q.SkipFinished {
 		f.and("t.job_id IN (SELECT m.id FROM managed_jobs m WHERE " + openJob + ")")

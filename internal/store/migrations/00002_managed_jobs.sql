@@ -61,7 +61,7 @@ CREATE TABLE managed_tasks (
     PRIMARY KEY (job_id, position)
 );
 CREATE INDEX managed_tasks_listed ON managed_tasks (job_id DESC, position, owner, status, job_name);
-CREATE INDEX managed_tasks_by_status ON managed_tasks (status, owner, job_name, job_id);
+CREATE INDEX managed_tasks_by_status ON managed_tasks (status, job_id DESC, position, owner, job_name);
 
 -- How many tasks have each status, so that a page need not count them.
 CREATE TABLE task_counts (
