@@ -108,10 +108,12 @@ func throughput(s *session, l lab, name string, megabytes int, floorName string,
 		return toOutput(l.World, cmd, size)
 	}
 	down := func(ssh func(string) *exec.Cmd) float64 {
-		cmd, received := ssh("head -c "+size+" /dev/zero"), new(counter)
+		// It lingers, since kubectl exec can drop what is under way when its command ends.
+		cmd, received, start := ssh("head -c "+size+" /dev/zero; sleep 2"), new(arrivals), time.Now()
 		cmd.Stdout = received
-		defer func() { require.EqualValues(s, megabytes*1e6, *received) }()
-		return toExit(l.World, cmd)
+		l.Spawn(cmd).Exits(0)
+		require.EqualValues(s, megabytes*1e6, received.counter)
+		return received.last.Sub(start).Seconds()
 	}
 	for i, way := range []func(func(string) *exec.Cmd) float64{up, down} {
 		s.measure(measure{
@@ -121,6 +123,17 @@ func throughput(s *session, l lab, name string, megabytes int, floorName string,
 			floorName: floorName, floor: func() float64 { return way(floor) },
 		})
 	}
+}
+
+// arrivals is a counter that notes when it was last written to.
+type arrivals struct {
+	counter
+	last time.Time
+}
+
+func (a *arrivals) Write(p []byte) (int, error) {
+	a.last = time.Now()
+	return a.counter.Write(p)
 }
 
 func slurmSSH(s *session, l lab) {
