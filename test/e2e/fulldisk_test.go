@@ -24,7 +24,8 @@ func smallDisk(t *testing.T) string {
 		require.NotEqual(t, "true", os.Getenv("CI"), "cannot mount a small disk: %v: %s", err, out)
 		t.Skipf("cannot mount a small disk: %v: %s", err, out)
 	}
-	t.Cleanup(func() { require.NoError(t, exec.Command("umount", dir).Run()) })
+	// Lazily: a process that has just been killed may still hold a file there.
+	t.Cleanup(func() { require.NoError(t, exec.Command("umount", "--lazy", dir).Run()) })
 	return dir
 }
 
