@@ -42,6 +42,12 @@ const (
 	RequestVolumeDelete RequestName = "sky.volume_delete"
 )
 
+// Requests for SSH pools have workflows of their own. Their Names are the pools; none means all.
+const (
+	RequestPoolUp   RequestName = "sky.ssh_node_pools.up"
+	RequestPoolDown RequestName = "sky.ssh_node_pools.down"
+)
+
 // Request is a call to the API that has an id, a log and a result.
 type Request struct {
 	ID        string
@@ -96,6 +102,8 @@ type Params struct {
 	APIVersion int        `json:"api_version,omitempty"` // the client's, where it shapes the result
 	Port       int        `json:"port,omitempty"`
 	Volume     *Volume    `json:"volume,omitempty"` // to apply
+	Hosts      []string   `json:"hosts,omitempty"`  // of the one pool that a teardown names; none means all
+	Force      bool       `json:"force,omitempty"`
 }
 
 // Releases reports whether a request of this name gives its cluster's nodes back.

@@ -76,6 +76,8 @@ type JobRecovery struct {
 	// WarningSignal, such as "USR1", goes to every rank GraceSeconds before a time limit. Zero values mean the defaults.
 	WarningSignal string `json:"warning_signal,omitempty"`
 	GraceSeconds  *int   `json:"grace_seconds,omitempty"`
+	// UnreachableAfterSeconds, unless 0, is the lease of a node on an SSH pool: after that long out of contact, it stops itself.
+	UnreachableAfterSeconds int `json:"unreachable_after_seconds,omitempty"`
 }
 
 // PortRange is the ports From to To, both included.

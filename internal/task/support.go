@@ -11,7 +11,7 @@ import (
 // To support a field, delete its row here and in docs/task-files.md.
 
 // runnable are the providers that tasks run on.
-var runnable = []string{Local, Slurm, Kubernetes}
+var runnable = []string{Local, Slurm, Kubernetes, SSH}
 
 const (
 	refuse = true  // running without the field would not be the task that was asked for
@@ -97,7 +97,7 @@ func (r Resources) gaps() []gap {
 	other := func(key string) bool { return r.Other[key] != nil }
 	return []gap{
 		{"resources.infra", cloud, refuse, provider + " is a public cloud, where Aloft does not run tasks; choose another place with --infra"},
-		{"resources.infra", !cloud && provider != "" && !slices.Contains(runnable, provider), refuse, provider + " is not supported; pass --infra slurm, --infra k8s or --infra local"},
+		{"resources.infra", !cloud && provider != "" && !slices.Contains(runnable, provider), refuse, provider + " is not supported; pass --infra slurm, --infra k8s, --infra ssh or --infra local"},
 		{"resources.instance_type", r.InstanceType != "", refuse,
 			r.InstanceType + " is a public cloud's instance type; ask for cpus, memory and accelerators, or pass --instance-type none"},
 		{"resources.use_spot", r.UseSpot, refuse, "spot instances are not supported; remove it, or pass --no-use-spot"},
