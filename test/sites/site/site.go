@@ -33,7 +33,7 @@ const (
 type Site struct {
 	Dir        string
 	Login      string // the login node's address
-	SSHConfig  string // alice's, with the hosts site, site-2fa, site-jump, site-password, bastion, h1 and h2
+	SSHConfig  string // alice's, with the hosts site, site-2fa, site-jump, site-password, bastion, h1 to h8, h3-password and h4-2fa
 	SSHKey     string // every user's key
 	KnownHosts string
 	Apptainer  string // the program's path on this machine
