@@ -21,6 +21,7 @@ type Settings struct {
 	Slurm     Slurm     `yaml:"slurm"`
 
 	Kubernetes Kubernetes `yaml:"kubernetes"`
+	SSH        SSH        `yaml:"ssh"`
 }
 
 // APIServer holds the settings of the server, and those by which a client finds it.
