@@ -51,6 +51,12 @@ func (l HostLogin) Name() string {
 	return fmt.Sprintf("%s:%d", l.Address, l.Port)
 }
 
+// HostAccess is all that a deploy was told of one host. It holds its password.
+type HostAccess struct {
+	HostLogin
+	PoolOptions
+}
+
 // Host is a machine that a deploy has added to a pool.
 type Host struct {
 	ID    string
@@ -102,6 +108,11 @@ func (h Host) State() HostState {
 	return HostReady
 }
 
+// Tenants returns the seats that a cluster still wants.
+func (h Host) Tenants() []Seat {
+	return slices.DeleteFunc(slices.Clone(h.Seats), func(s Seat) bool { return s.Abandoned })
+}
+
 // Stock is what a host has.
 type Stock struct {
 	// Boot is the same for every login to one machine, and changes when it restarts.
@@ -143,8 +154,39 @@ type Seat struct {
 	Lease time.Duration
 	// Held says that its agent may be running, so that its share is taken.
 	Held bool
+	// Released says that the store counts its allocation as over, whether or not its host has confirmed that.
+	Released bool
 	// Abandoned says that its cluster has gone on without it. It is cleared when its host next answers.
 	Abandoned bool
+}
+
+// String names whom the seat is for.
+func (s Seat) String() string {
+	if s.JobID != 0 {
+		return fmt.Sprintf("managed job %d", s.JobID)
+	}
+	return "cluster " + s.ClusterName
+}
+
+// Tenancy names, briefly, the clusters and managed jobs that are on any of the hosts. It is empty if there is none.
+func Tenancy(hosts ...Host) string {
+	var names []string
+	for _, h := range hosts {
+		for _, s := range h.Tenants() {
+			names = append(names, s.String())
+		}
+	}
+	slices.Sort(names)
+	return Some(slices.Compact(names), ", ")
+}
+
+// Some joins the first few of a list, and counts the rest.
+func Some(items []string, separator string) string {
+	const few = 10
+	if len(items) > few {
+		return fmt.Sprintf("%s%sand %d more", strings.Join(items[:few], separator), separator, len(items)-few)
+	}
+	return strings.Join(items, separator)
 }
 
 // Room is what is free on a host.

@@ -15,6 +15,7 @@ const (
 	AllocationsTopic Topic = "allocations" // an allocation has changed state
 	WorkTopic        Topic = "work"        // a workflow has something new to read
 	AdmissionTopic   Topic = "admission"   // a managed job has begun to wait, or has made room
+	SeatsTopic       Topic = "seats"       // a seat on a pool's host has gone
 	JobEventsTopic   Topic = "job events"  // a managed task has a new event
 )
 
