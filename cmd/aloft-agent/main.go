@@ -13,6 +13,8 @@ import (
 	"github.com/aloft-run/aloft/internal/agent"
 	"github.com/aloft-run/aloft/internal/agent/pod"
 	"github.com/aloft-run/aloft/internal/agent/pod/poddir"
+	"github.com/aloft-run/aloft/internal/agent/poolhost"
+	"github.com/aloft-run/aloft/internal/agent/poolhost/hostapi"
 	"github.com/aloft-run/aloft/internal/agent/proc"
 	"github.com/aloft-run/aloft/internal/agent/relayd"
 	"github.com/aloft-run/aloft/internal/agent/slurmjob"
@@ -40,7 +42,8 @@ func main() {
 	commands := map[string]func() error{"serve": serve, "version": version, proc.ShimArg: proc.Shim,
 		"relay": relay, relayd.EnvironmentArg: relayd.PrintEnvironment,
 		jobdir.LaunchArg: slurmjob.Launch, jobdir.NodeArg: slurmjob.Node, jobdir.PipeArg: slurmjob.Pipe,
-		poddir.FirstArg: pod.First, poddir.CallArg: pod.Call, poddir.PipeArg: pod.Pipe}
+		poddir.FirstArg: pod.First, poddir.CallArg: pod.Call, poddir.PipeArg: pod.Pipe,
+		hostapi.CallArg: poolhost.Call, hostapi.NodeArg: poolhost.Keep, poolhost.AgentArg: poolhost.Serve}
 	run := commands[flag.Arg(0)]
 	if run == nil || flag.NArg() != 1 {
 		flag.Usage()

@@ -128,6 +128,11 @@ func (l *Launcher) Attach(c Command, streams [3]*os.File, terminal bool) (*Proce
 	return l.launch(order{Command: c, Attached: true, Terminal: terminal}, streams, nil)
 }
 
+// Guard is [Launcher.Attach] without a terminal, and with keep as in [Launcher.Start].
+func (l *Launcher) Guard(c Command, streams [3]*os.File, keep *os.File) (*Process, error) {
+	return l.launch(order{Command: c, Attached: true}, streams, keep)
+}
+
 func (l *Launcher) launch(o order, streams [3]*os.File, keep *os.File) (*Process, error) {
 	control, theirs, err := socketPair()
 	if err != nil {

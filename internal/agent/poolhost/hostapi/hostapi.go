@@ -39,7 +39,9 @@ type Reply struct {
 	Error *domain.Error `json:",omitempty"`
 	Stock *domain.Stock `json:",omitempty"`
 	Port  int           `json:",omitempty"` // of the agent that [Start] is about
-	Sight *Sight        `json:",omitempty"`
+	// GPUs are what that node's tasks call the GPUs of [Start], in their order: the ids for agentapi.Node.
+	GPUs  []string `json:",omitempty"`
+	Sight *Sight   `json:",omitempty"`
 }
 
 // Dir is the absolute path of one host's folder. Its parent is the pool's, which hosts with one home share.

@@ -1,0 +1,269 @@
+package poolhost
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"os/signal"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/aloft-run/aloft/internal/agent/proc"
+	"github.com/aloft-run/aloft/internal/agent/statedir"
+	"github.com/aloft-run/aloft/internal/agentapi"
+	"github.com/aloft-run/aloft/internal/domain"
+)
+
+const (
+	// stopSignal tells a keeper to end its node. SIGTERM does not: it comes to all
+	// processes when the host shuts down, and the agent then has work to do.
+	stopSignal = syscall.SIGUSR1
+	// shimWait is how long the shims of a dead agent get to end its tasks in their own way.
+	shimWait = proc.Grace + 500*time.Millisecond
+	// killWait bounds the wait for processes that not even SIGKILL ends.
+	killWait = 5 * time.Second
+	maxWords = 1500
+)
+
+var (
+	errLease = errors.New(whyLease)
+	errTold  = errors.New(whyStopped)
+)
+
+// keeper is the process above a node's agent.
+type keeper struct {
+	briefing
+	host   host
+	node   node
+	record record
+	lock   *os.File
+}
+
+// Keep runs a node from its start to its end.
+func Keep() error {
+	ctx, end := context.WithCancelCause(context.Background())
+	defer end(nil)
+	stops := make(chan os.Signal, 1)
+	signal.Notify(stops, stopSignal)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT, syscall.SIGPIPE)
+
+	var k keeper
+	if err := json.NewDecoder(io.LimitReader(os.Stdin, maxCall)).Decode(&k.briefing); err != nil {
+		return fmt.Errorf("read the briefing from the call, which alone starts a keeper: %w", err)
+	}
+	k.host = host{k.Dir}
+	k.node = k.host.node(k.Start.Node)
+	ours, err := k.claim()
+	refusal, refused := errors.AsType[*domain.Error](err)
+	if err != nil && !refused {
+		refusal = domain.Errorf(domain.ErrUnavailable, "cannot make the node's folder: %v", err)
+	}
+	_ = json.NewEncoder(os.Stdout).Encode(claimed{refusal}) // the call may have been killed
+	if !ours {
+		return nil
+	}
+	defer k.lock.Close()
+	if err := unix.Dup2(unix.Stderr, unix.Stdout); err != nil {
+		return err
+	}
+
+	var expired <-chan struct{}
+	if k.Start.Lease > 0 {
+		expired = k.node.watchLease(k.Asked + k.Start.Lease)
+	}
+	go func() {
+		select {
+		case <-stops:
+			end(errTold)
+		case <-expired:
+			end(errLease)
+		}
+	}()
+	k.record.Ended, err = k.run(ctx)
+	if ctx.Err() != nil {
+		k.record.Ended = context.Cause(ctx).Error()
+	} else if err != nil {
+		k.record.Ended = whyFailed
+		k.record.Failure = domain.Errorf(cmp.Or(domain.KindOf(err), domain.ErrInternal), "%v", err)
+	}
+	return k.node.write(k.record)
+}
+
+// claim makes this process the node's one keeper, unless it has had one, with its log for standard error.
+func (k *keeper) claim() (ours bool, err error) {
+	unlock, err := k.host.lock()
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, domain.Errorf(domain.ErrUnavailable, "the host's folder %s is gone; run `aloft ssh up`", k.Dir)
+	} else if err != nil {
+		return false, err
+	}
+	defer unlock()
+	if k.host.banned(k.node) {
+		return false, errStopped
+	}
+	if _, err := k.node.read(); !errors.Is(err, fs.ErrNotExist) {
+		return false, err
+	}
+	k.record = record{PID: os.Getpid(), Lease: k.Start.Lease}
+	if k.record.Boot, err = bootID(); err != nil {
+		return false, err
+	}
+	if err := os.MkdirAll(string(k.node), 0o700); err != nil {
+		return false, err
+	}
+	if k.lock, err = lockFile(k.node.lockPath()); err != nil {
+		return false, err
+	}
+	log, err := os.OpenFile(k.node.logPath(), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		return false, err
+	}
+	defer log.Close()
+	if err = unix.Dup2(int(log.Fd()), unix.Stderr); err == nil && k.Start.Lease > 0 {
+		err = k.node.setDeadline(k.Asked + k.Start.Lease)
+	}
+	if err == nil {
+		err = k.node.write(k.record)
+	}
+	return err == nil, err
+}
+
+// run returns when the node's processes are gone: with the reason, or with an error if it never came up.
+func (k *keeper) run(ctx context.Context) (why string, err error) {
+	config, err := k.furnish()
+	if err != nil {
+		return "", err
+	}
+	if k.Start.Image != "" {
+		return "", domain.Errorf(domain.ErrNotSupported, "this host cannot run images")
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	a, err := k.launch([]string{self, AgentArg}, config)
+	if err != nil {
+		return "", err
+	}
+	defer func() { a.end(errors.Is(context.Cause(ctx), errLease)) }()
+
+	if _, err := k.awaitContact(ctx, a); err != nil {
+		return "", err
+	}
+	if err := k.node.write(k.record); err != nil {
+		return "", err
+	}
+	select {
+	case <-ctx.Done():
+		return "", ctx.Err()
+	case <-a.exited:
+	}
+	switch a.Wait().Code {
+	case 0:
+		return whyDone, nil
+	case exitTerminated:
+		return whySignal, nil
+	}
+	return whyLost, nil
+}
+
+// furnish makes the node's folders, and completes its agent's configuration.
+func (k *keeper) furnish() (agentapi.Config, error) {
+	c := k.Start.Agent
+	c.StateDir, c.Home, c.Listen = string(k.node), k.Dir.Home(k.Start.Node.Cluster), cmp.Or(c.Listen, ":0")
+	c.LoginHome, _ = os.UserHomeDir() // without one there is nothing to link
+	if c.Lasting != "" {
+		if err := cmp.Or(os.MkdirAll(c.Lasting, 0o700), unix.Access(c.Lasting, unix.W_OK)); err != nil {
+			return c, domain.Errorf(domain.ErrInvalid, "cannot keep checkpoints in %s: %v; "+
+				"set the pool's checkpoint_dir to a folder that the login's user can write on every host", c.Lasting, err)
+		}
+	}
+	return c, os.MkdirAll(c.Home, 0o700)
+}
+
+// running is an agent, or the runtime that has one inside, and all that is below it.
+type running struct {
+	*proc.Process
+	exited chan struct{}
+	// tether is its standard input, at whose end it exits. So it does not outlive its keeper.
+	tether *os.File
+}
+
+func (k *keeper) launch(argv []string, config agentapi.Config) (*running, error) {
+	launcher, err := proc.NewLauncher(string(k.node))
+	if err != nil {
+		return nil, err
+	}
+	stdin, tether, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer stdin.Close()
+	command := proc.Command{Path: argv[0], Args: argv, Env: withoutSession(os.Environ()), Dir: "/"}
+	p, err := launcher.Guard(command, [3]*os.File{stdin, os.Stderr, os.Stderr}, k.lock)
+	if err != nil {
+		return nil, errors.Join(err, tether.Close())
+	}
+	a := &running{Process: p, exited: make(chan struct{}), tether: tether}
+	go func() {
+		p.Wait()
+		close(a.exited)
+	}()
+	go func() { _ = json.NewEncoder(tether).Encode(orders{Config: config, Env: gpuVariables(k.Start)}) }() // its exit tells of a failure
+	return a, nil
+}
+
+// end kills the agent before any task, so that no task's death is journalled as its failure.
+func (a *running) end(atOnce bool) {
+	a.tether.Close()
+	a.Signal(syscall.SIGKILL)
+	if !atOnce {
+		select {
+		case <-a.Gone():
+		case <-time.After(shimWait):
+		}
+	}
+	a.Kill()
+	select {
+	case <-a.Gone():
+	case <-time.After(killWait):
+	}
+}
+
+// awaitContact waits until the agent listens, and notes the port. Unpacking an image may take any time.
+func (k *keeper) awaitContact(ctx context.Context, a *running) (statedir.Contact, error) {
+	for began := time.Now(); ; {
+		if contact, err := statedir.ReadContact(string(k.node)); err == nil {
+			_, port, _ := net.SplitHostPort(contact.Addr)
+			k.record.Port, err = strconv.Atoi(port)
+			return contact, err
+		}
+		select {
+		case <-ctx.Done():
+			return statedir.Contact{}, ctx.Err()
+		case <-a.exited:
+			said, _ := os.ReadFile(k.node.logPath())
+			return statedir.Contact{}, fmt.Errorf("the agent did not start: %s", cmp.Or(lastWords(string(said)), "it said nothing; is the disk full?"))
+		case <-time.After(pause(began)):
+		}
+	}
+}
+
+// lastWords is the end of what a program printed, fit for a message.
+func lastWords(said string) string {
+	said = strings.TrimSpace(said)
+	if len(said) > maxWords {
+		said = "…" + said[len(said)-maxWords:]
+	}
+	return strings.ToValidUTF8(said, "")
+}
