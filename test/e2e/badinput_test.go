@@ -22,7 +22,7 @@ func requireUntouched(t *testing.T, w *harness.World) {
 	t.Helper()
 	requireNoClusters(w)
 	require.Empty(t, harness.JSON[[]rest.Request](w, "api", "status", "-a"))
-	require.Empty(t, filesHolding(t, filepath.Join(w.AloftHome, "blobs"), ""))
+	require.Empty(t, w.FilesHolding(filepath.Join(w.AloftHome, "blobs"), ""))
 }
 
 func requireRefused(t *testing.T, reply harness.Reply, cause string) {

@@ -87,7 +87,7 @@ func TestDryRunChangesNothing(t *testing.T) {
 	w.Run("exec", "dev", "--dryrun", "--workdir", "project", touch)
 	require.Empty(t, harness.JSON[[]rest.Job](w, "queue", "dev"))
 	require.NoFileExists(t, w.Path("ran"))
-	require.Empty(t, filesHolding(t, w.AloftHome, "not-to-be-uploaded"))
+	require.Empty(t, w.FilesHolding(w.AloftHome, "not-to-be-uploaded"))
 }
 
 func TestDownAfterTheJob(t *testing.T) {

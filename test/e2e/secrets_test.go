@@ -1,12 +1,8 @@
 package e2e
 
 import (
-	"bytes"
-	"encoding/base64"
 	"fmt"
-	"io/fs"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -51,8 +47,8 @@ run: |
 			require.NotContains(t, strings.Join(p.Args, " "), stem, "a command line")
 		}
 	}
-	requireInNoFile(t, w, stem)
-	require.NotEmpty(t, filesHolding(t, w.AloftHome, "run sees"), "the search sees into logs")
+	w.RequireInNoFile(stem)
+	require.NotEmpty(t, w.FilesHolding(w.AloftHome, "run sees"), "the search sees into logs")
 	g.open()
 
 	said := []harness.Result{
@@ -82,36 +78,5 @@ run: |
 
 	w.KillServer() // which leaves the write-ahead logs as they are
 	require.FileExists(t, filepath.Join(w.AloftHome, "aloft.db-wal"))
-	requireInNoFile(t, w, stem)
-}
-
-// requireInNoFile looks for the text as it is, and in base64 at each alignment.
-func requireInNoFile(t *testing.T, w *harness.World, text string) {
-	forms := []string{text}
-	for skip := range 3 {
-		part := text[skip:]
-		forms = append(forms, base64.StdEncoding.EncodeToString([]byte(part[:len(part)/3*3])))
-	}
-	for _, form := range forms {
-		for _, dir := range []string{w.AloftHome, w.Home, w.Path("tmp")} {
-			require.Empty(t, filesHolding(t, dir, form))
-		}
-	}
-}
-
-// filesHolding lists the files beneath dir that contain the text.
-func filesHolding(t *testing.T, dir, text string) (found []string) {
-	require.NoError(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
-			var data []byte
-			if data, err = os.ReadFile(path); err == nil && bytes.Contains(data, []byte(text)) {
-				found = append(found, path)
-			}
-		}
-		if os.IsNotExist(err) { // the server is at work
-			return nil
-		}
-		return err
-	}))
-	return found
+	w.RequireInNoFile(stem)
 }
