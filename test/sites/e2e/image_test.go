@@ -12,11 +12,6 @@ import (
 	"github.com/aloft-run/aloft/test/sites/site"
 )
 
-// buildImage makes the image tiny, which has only BusyBox and the file /image. It is a folder, since the nodes have no FUSE to mount a .sif.
-const buildImage = `cd; mkdir -p tiny/bin tiny/etc; cp /bin/busybox tiny/bin; echo tiny >tiny/image
-	for tool in $(busybox --list); do [ $tool = busybox ] || ln -s busybox tiny/bin/$tool; done
-	for library in $(ldd /bin/busybox | grep -o '/[^ ]*'); do cp --parents -L $library tiny; done`
-
 func TestATaskUnderApptainer(t *testing.T) {
 	l := newLab(t, site.PortKey)
 	program := l.site.Apptainer
@@ -25,12 +20,12 @@ func TestATaskUnderApptainer(t *testing.T) {
 		program = l.user.Home + "/apptainer/bin/apptainer"
 	}
 	l.Write(l.shared(".profile"), "PATH=$PATH:"+filepath.Dir(program)+"\n")
-	l.site.Exec("login", "runuser", "-u", l.user.Name, "--", "sh", "-ec", buildImage)
+	image := l.site.BuildImage("login", l.user)
 	require.Contains(t, l.Run("check", "slurm").Stdout, "container runtime apptainer")
 
 	l.Write("data.txt", "synced")
 	launch := l.Run("launch", "-c", "boxed", "--infra", "slurm/hpc/gpu", "--gpus", "GPU:2", "--num-nodes", "2", "--workdir", ".",
-		"--image-id", l.user.Home+"/tiny", `echo "$(hostname) in $(cat /image), GPUs $CUDA_VISIBLE_DEVICES, $(cat data.txt)"`)
+		"--image-id", image, `echo "$(hostname) in $(cat /image), GPUs $CUDA_VISIBLE_DEVICES, $(cat data.txt)"`)
 	require.Contains(t, launch.Stdout, "c2 in tiny, GPUs 0,1, synced")
 	require.Contains(t, launch.Stdout, "c3 in tiny, GPUs 0,1, synced")
 	require.Equal(t, "tiny\n", l.Run("ssh", "boxed-worker1", "--", "cat /image").Stdout)

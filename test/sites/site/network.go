@@ -27,27 +27,45 @@ func (s *Site) Isolate(node string) {
 		chain out { type filter hook output priority 0; oifname "eth0" drop; }; }`)
 }
 
-// Cable is an address of the login node that one test has to itself.
+// Cable is an address of a host that one test has to itself.
 type Cable struct {
 	Addr string
+	host string
 	site *Site
 }
 
-var cables atomic.Int32
+// How many cables the login node and each pool host have had.
+var (
+	cables     atomic.Int32
+	poolCables [8]atomic.Int32
+)
 
 // NewCable gives the login node one more address until the test ends.
 func (s *Site) NewCable() Cable {
 	s.t.Helper()
+	return s.newCable("login", byte(100+cables.Add(1)%100))
+}
+
+// NewPoolCable gives one of h1 to h8 one more address until the test ends.
+func (s *Site) NewPoolCable(host string) Cable {
+	s.t.Helper()
+	const each = 6 // no address moves between hosts, which would leave ARP caches wrong
+	n := host[1] - '1'
+	return s.newCable(host, 200+n*each+byte(poolCables[n].Add(1)%each))
+}
+
+func (s *Site) newCable(host string, octet byte) Cable {
+	s.t.Helper()
 	addr := netip.MustParseAddr(s.Login).As4()
-	addr[3] = byte(100 + cables.Add(1)%100)
-	c := Cable{netip.AddrFrom4(addr).String(), s}
+	addr[3] = octet
+	c := Cable{netip.AddrFrom4(addr).String(), host, s}
 	c.Mend()
-	s.t.Cleanup(func() { _, _ = s.Try("login", "ip", "addr", "del", c.Addr+"/32", "dev", "eth0") }) // it may be cut
+	s.t.Cleanup(func() { _, _ = s.Try(host, "ip", "addr", "del", c.Addr+"/32", "dev", "eth0") }) // it may be cut
 	return c
 }
 
 // Cut takes the address away, so that its connections get silence and no reset.
-func (c Cable) Cut() { c.site.Exec("login", "ip", "addr", "del", c.Addr+"/32", "dev", "eth0") }
+func (c Cable) Cut() { c.site.Exec(c.host, "ip", "addr", "del", c.Addr+"/32", "dev", "eth0") }
 
 // Mend gives the address back.
-func (c Cable) Mend() { c.site.Exec("login", "ip", "addr", "replace", c.Addr+"/32", "dev", "eth0") }
+func (c Cable) Mend() { c.site.Exec(c.host, "ip", "addr", "replace", c.Addr+"/32", "dev", "eth0") }

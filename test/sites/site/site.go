@@ -21,11 +21,11 @@ import (
 	"github.com/aloft-run/aloft/test/harness"
 )
 
-// The login node's SSH ports.
+// The login node's SSH ports. Every pool host has the first, h4 the second too, and h3 the last two.
 const (
 	PortKey      = 22
 	PortTOTP     = 2222 // key, then a one-time code
-	PortJump     = 2223 // key, from the bastion only
+	PortJump     = 2223 // key, only from the bastion; on h3, only from h1
 	PortPassword = 2224
 )
 
@@ -132,6 +132,17 @@ var accounts sync.Mutex
 // runs jobs needs "c1", "c2" and "c3". Only the login node knows its password and codes.
 func (s *Site) AddUser(shell string, hosts ...string) User {
 	s.t.Helper()
+	return s.addUser(shell, append([]string{"login"}, hosts...))
+}
+
+// AddPoolUser is [Site.AddUser] for only the hosts named. h3 knows its password, and h4 its codes.
+func (s *Site) AddPoolUser(hosts ...string) User {
+	s.t.Helper()
+	return s.addUser("/bin/bash", hosts)
+}
+
+func (s *Site) addUser(shell string, hosts []string) User {
+	s.t.Helper()
 	random := make([]byte, 23)
 	_, _ = rand.Read(random) // never fails
 	u := User{Name: "u" + hex.EncodeToString(random[:3]), Password: rand.Text(), totpSecret: hex.EncodeToString(random[3:])}
@@ -141,7 +152,7 @@ func (s *Site) AddUser(shell string, hosts ...string) User {
 	require.NoError(s.t, err)
 	accounts.Lock()
 	defer accounts.Unlock()
-	for _, host := range append([]string{"login"}, hosts...) {
+	for _, host := range hosts {
 		// Not useradd: with a large id it makes lastlog huge, and it is slow.
 		s.Sh(host, `echo "$1:x:$2:$2::/home/$1:$3" >>/etc/passwd
 			echo "$1:x:$2:" >>/etc/group
@@ -151,12 +162,16 @@ func (s *Site) AddUser(shell string, hosts ...string) User {
 		s.t.Cleanup(func() {
 			accounts.Lock()
 			defer accounts.Unlock()
-			_, _ = s.Try(host, "sh", "-c", `sed -i "/^$0:/d" /etc/passwd /etc/group /etc/shadow; rm -rf "/home/$0"`, u.Name) // the host may be down
+			_, _ = s.Try(host, "sh", "-c", `sed -i "/^$0:/d" /etc/passwd /etc/group /etc/shadow; rm -rf "/home/$0" "/etc/oath/$0"`, u.Name) // the host may be down
 		})
+		if host == "login" || host == "h3" {
+			s.Sh(host, `echo "$1:$2" | chpasswd -c SHA256`, u.Name, u.Password)
+		}
+		if host == "login" || host == "h4" {
+			s.Sh(host, `install -d -o "$1" "/etc/oath/$1"
+				echo "HOTP/T30/6 $1 - $2" | install -o "$1" -m 600 /dev/stdin "/etc/oath/$1/codes"`, u.Name, u.totpSecret)
+		}
 	}
-	s.Sh("login", `echo "$1:$2" | chpasswd -c SHA256; install -d -o "$1" "/etc/oath/$1"
-		echo "HOTP/T30/6 $1 - $3" | install -o "$1" -m 600 /dev/stdin "/etc/oath/$1/codes"`, u.Name, u.Password, u.totpSecret)
-	s.t.Cleanup(func() { _, _ = s.Try("login", "rm", "-r", "/etc/oath/"+u.Name) })
 	return u
 }
 
