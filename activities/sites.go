@@ -117,7 +117,7 @@ func (a *Activities) siteGPUs(ctx context.Context, w *work) ([]rest.SiteGPUs, er
 	rows := []rest.SiteGPUs{}
 	for _, group := range rest.BySite(nodes) {
 		if sums := rest.SumGPUs(group, w.Params.GPU, w.Params.GPUCount); len(sums) > 0 {
-			rows = append(rows, rest.SiteGPUs{Site: group[0].Site(), GPUs: sums, WithError: w.Name == domain.RequestSlurmGPUs && w.Params.APIVersion > lastPairVersion})
+			rows = append(rows, rest.SiteGPUs{Site: group[0].Region(), GPUs: sums, WithError: w.Name == domain.RequestSlurmGPUs && w.Params.APIVersion > lastPairVersion})
 		}
 	}
 	return rows, err

@@ -18,6 +18,7 @@ import (
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/logs"
 	"github.com/aloft-run/aloft/internal/metrics"
+	"github.com/aloft-run/aloft/internal/poolcatalog"
 	"github.com/aloft-run/aloft/internal/prompt"
 	"github.com/aloft-run/aloft/internal/rest"
 	"github.com/aloft-run/aloft/internal/store"
@@ -31,6 +32,7 @@ type Options struct {
 	Uploads *uploads.Store
 	Logs    logs.Reader
 	Fleet   *infra.Fleet
+	Pools   poolcatalog.Catalog
 	Prompts *prompt.Desk
 	Metrics *metrics.Metrics
 	// MaxSSHSessions caps the open sessions of the SSH proxy. Zero is the default.
@@ -93,9 +95,10 @@ func (s *server) routes(g *echo.Group) {
 	g.Match([]string{http.MethodGet, http.MethodPost}, "/slurm_node_info", bind(s.surveySlurm(domain.RequestSlurmNodes)))
 	g.POST("/realtime_kubernetes_gpu_availability", bind(s.surveyKubernetes(domain.RequestKubernetesGPUs)))
 	g.Match([]string{http.MethodGet, http.MethodPost}, "/kubernetes_node_info", bind(s.surveyKubernetes(domain.RequestKubernetesNodes)))
-	g.GET("/all_contexts", read(s, "sky.all_contexts", s.contexts))
+	g.GET("/all_contexts", read(s, "sky.all_contexts", s.allContexts))
 	g.GET("/status_kubernetes", read(s, "sky.status_kubernetes", s.kubernetesStatus))
 	g.POST("/endpoints", bind(s.endpoints))
+	s.poolRoutes(g)
 
 	g.GET("/volumes", read(s, "sky.volume_list", s.listVolumes))
 	g.POST("/volumes/validate", bind(s.validateVolume))

@@ -3,7 +3,9 @@ package api
 import (
 	"context"
 	"path"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/labstack/echo/v4"
 
@@ -15,10 +17,10 @@ import (
 
 func (s *server) surveyKubernetes(name domain.RequestName) func(echo.Context, rest.KubernetesBody) error {
 	return func(c echo.Context, body rest.KubernetesBody) error {
-		if body.IsSSH && name == domain.RequestKubernetesGPUs {
-			return answer(s, c, name, []rest.SiteGPUs{}, nil)
-		}
 		in := task.Infra{Provider: task.Kubernetes, Region: body.Context}
+		if pool, ok := strings.CutPrefix(body.Context, domain.PoolContext); ok || body.IsSSH {
+			in = task.Infra{Provider: task.SSH, Region: pool}
+		}
 		if _, err := task.ParseInfra(in.String()); err != nil {
 			return err
 		}
@@ -33,6 +35,25 @@ func (s *server) contexts(ctx context.Context, user domain.User, _ struct{}) ([]
 	for _, site := range sites {
 		if site.Kind == task.Kubernetes && site.Name != "" {
 			names = append(names, site.Name)
+		}
+	}
+	return names, err
+}
+
+// allContexts adds the pools that are deployed and that the last check allowed.
+func (s *server) allContexts(ctx context.Context, user domain.User, _ struct{}) ([]string, error) {
+	names, err := s.contexts(ctx, user, struct{}{})
+	if err != nil {
+		return nil, err
+	}
+	hosts, err := s.Store.Hosts(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	sites, err := s.Store.Sites(ctx, user.ID)
+	for _, site := range sites {
+		if site.Kind == task.SSH && slices.ContainsFunc(hosts, func(h domain.Host) bool { return h.Pool == site.Name }) {
+			names = append(names, rest.Region(site.Kind, site.Name))
 		}
 	}
 	return names, err

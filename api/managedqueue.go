@@ -147,7 +147,7 @@ func (s *server) taskRow(job domain.ManagedJob, t domain.ManagedTask) rest.Manag
 	}
 	if p := t.Placement; p != nil {
 		row.ClusterResources, row.ClusterResourcesFull = p.Size(), p.Size()
-		row.Cloud, row.Region, row.Zone, row.Infra = s.Fleet.Title(p.Kind), p.Site, p.Zone, p.Infra()
+		row.Cloud, row.Region, row.Zone, row.Infra = s.Fleet.Title(p.Kind), rest.Region(p.Kind, p.Site), p.Zone, p.Infra()
 		if p.GPUs > 0 {
 			row.Accelerators = map[string]float64{p.GPU: p.GPUs}
 		}

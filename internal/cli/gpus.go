@@ -54,7 +54,7 @@ func (a *app) showGPUsCommand(name string) *cobra.Command {
 			return a.print("No GPUs.")
 		},
 	}
-	cmd.Flags().StringVar(&body.Infra, "infra", "", "ask only this `INFRA`, such as slurm, slurm/SITE/PARTITION or k8s/CONTEXT")
+	cmd.Flags().StringVar(&body.Infra, "infra", "", "ask only this `INFRA`, such as slurm, slurm/SITE/PARTITION, k8s/CONTEXT or ssh/POOL")
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "also list the nodes that have no GPU")
 	cmd.Flags().BoolVarP(&a.verbose, "verbose", "v", false, "show the commands that are run")
 	_ = cmd.RegisterFlagCompletionFunc("infra", a.completeInfra) // the flag exists

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/url"
 	"os"
+	"strings"
 
 	"github.com/gorilla/websocket"
 	"github.com/spf13/cobra"
@@ -15,6 +16,7 @@ import (
 	"github.com/aloft-run/aloft/internal/client"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/rest"
+	"github.com/aloft-run/aloft/internal/task"
 )
 
 // keyWaitMillis is how long a wait for a key lasts before it looks whether the login is over.
@@ -28,7 +30,7 @@ func (a *app) loginCommand() *cobra.Command {
 One login serves every later command until the connection drops, and whatever
 waited for it goes on. The answers may also come on standard input, a line each.
 Without SITE, list the sites and whether each needs login.`,
-		Example:           "  aloft login\n  aloft login hpc",
+		Example:           "  aloft login\n  aloft login hpc\n  aloft login ssh/lab",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeInfra,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -58,7 +60,7 @@ func (a *app) listSites(ctx context.Context) error {
 	for _, site := range sites {
 		switch {
 		case site.NeedsLogin:
-			t.add(site.Infra, "needs login", "run `aloft login "+site.Name+"`")
+			t.add(site.Infra, "needs login", "run `"+loginHint(site)+"`")
 		case site.Enabled:
 			t.add(site.Infra, "enabled", site.Detail)
 		default:
@@ -68,12 +70,20 @@ func (a *app) listSites(ctx context.Context) error {
 	return a.print("%s", t.render(a.outs))
 }
 
+// loginHint gives a pool's kind too, as a Slurm site may have the same name.
+func loginHint(site rest.Site) string {
+	if strings.HasPrefix(site.Infra, task.SSH+"/") {
+		return "aloft login " + site.Infra
+	}
+	return "aloft login " + site.Name
+}
+
 // warnOfLogins names the sites that need login. It is an aside, so a failure is passed over.
 func (a *app) warnOfLogins(ctx context.Context) {
 	sites, _ := a.client.Sites(ctx)
 	for _, site := range sites {
 		if site.NeedsLogin {
-			a.mark(rest.MarkWarning, printable(site.Infra+" needs login; its jobs go on. Run `aloft login "+site.Name+"`."))
+			a.mark(rest.MarkWarning, printable(site.Infra+" needs login; its jobs go on. Run `"+loginHint(site)+"`."))
 		}
 	}
 }

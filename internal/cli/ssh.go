@@ -23,11 +23,11 @@ import (
 	"github.com/aloft-run/aloft/internal/rest"
 )
 
+// poolVerbs are the subcommands of ssh, which manage node pools.
+var poolVerbs = []string{"up", "down", "status", "drain"}
+
 // exitNoSession is ssh's exit code for a failure that is not the command's.
 const exitNoSession = 255
-
-// poolVerbs are the subcommands of sky's ssh, which manage node pools.
-var poolVerbs = []string{"up", "down", "status"}
 
 var workerName = regexp.MustCompile(`^(.+)-worker([1-9]\d{0,8})$`)
 
@@ -47,10 +47,11 @@ func (a *app) sshCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "ssh CLUSTER [-- COMMAND...]",
-		Short: "Open a shell or run a command on a cluster's node",
+		Short: "Open a shell on a cluster's node, or manage SSH node pools",
 		Long: `Log in to the head node or, as CLUSTER-workerN, to a worker, with the cluster's environment and GPUs.
 As with ssh, the words of COMMAND are joined for the node's shell, and the exit code is the command's, or 255.
-For ssh, scp, rsync and editors, the same names are hosts in $ALOFT_HOME/ssh_config.`,
+For ssh, scp, rsync and editors, the same names are hosts in $ALOFT_HOME/ssh_config.
+The subcommands manage SSH node pools; --cluster reaches a cluster that is named like one of them.`,
 		Example:           "  aloft ssh dev\n  aloft ssh dev-worker1 -- nvidia-smi -L\n  aloft ssh -t dev -- htop",
 		ValidArgsFunction: firstArg(a.completeClusters, cobra.ShellCompDirectiveNoFileComp),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -58,10 +59,7 @@ For ssh, scp, rsync and editors, the same names are hosts in $ALOFT_HOME/ssh_con
 				if len(args) == 0 || cmd.ArgsLenAtDash() == 0 {
 					return usagef("missing CLUSTER")
 				}
-				if name, args = args[0], args[1:]; slices.Contains(poolVerbs, name) {
-					return usagef("`aloft ssh %s` is reserved for SSH node pools, which are not supported; "+
-						"`aloft ssh --cluster %[1]s` reaches a cluster of that name", name)
-				}
+				name, args = args[0], args[1:]
 			}
 			return a.endAsSSH(cmd.Context(), a.ssh(cmd.Context(), name, worker, strings.Join(args, " "), tty.wanted(a.stdin, args)))
 		},
@@ -69,6 +67,7 @@ For ssh, scp, rsync and editors, the same names are hosts in $ALOFT_HOME/ssh_con
 	cmd.Flags().StringVarP(&name, "cluster", "c", "", "the cluster's `NAME`, in place of the first argument")
 	workerFlag(cmd, &worker)
 	tty.register(cmd)
+	cmd.AddCommand(a.poolUpCommand(), a.poolDownCommand(), a.poolStatusCommand(), a.poolDrainCommand())
 	return cmd
 }
 

@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -25,13 +26,14 @@ import (
 type call struct {
 	method, path string
 	body         any    // sent as it is if an io.Reader, else as JSON; nil is none
+	contentType  string // of an io.Reader; empty is plain bytes
 	key          string // makes a call that changes something safe to repeat
 	async        bool   // do not wait for the result
 }
 
 func (call call) request(ctx context.Context, target Target) (*http.Request, error) {
 	body, raw := call.body.(io.Reader)
-	contentType := "application/octet-stream"
+	contentType := cmp.Or(call.contentType, "application/octet-stream")
 	if !raw && call.body != nil {
 		data, err := json.Marshal(call.body)
 		if err != nil {

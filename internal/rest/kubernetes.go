@@ -21,7 +21,7 @@ type KubernetesBody struct {
 	Context        string `json:"context"` // empty is the first for nodes, and all for GPUs
 	NameFilter     string `json:"name_filter"`
 	QuantityFilter int    `json:"quantity_filter"`
-	IsSSH          bool   `json:"is_ssh"` // asks for the contexts that stand for SSH pools, of which we have none
+	IsSSH          bool   `json:"is_ssh"` // asks for the contexts that stand for SSH pools
 }
 
 // KubernetesNodes is the nodes of one context, by name.

@@ -21,7 +21,7 @@ func Clusters(clusters []domain.Cluster, title func(kind string) string) []Clust
 		}
 		if p := c.Placement; p != nil {
 			row.Nodes, row.ResourcesStr, row.ResourcesStrFull = p.Nodes, p.Size(), p.Size()
-			row.Cloud, row.Region, row.Infra = title(p.Kind), p.Site, p.Infra()
+			row.Cloud, row.Region, row.Infra = title(p.Kind), Region(p.Kind, p.Site), p.Infra()
 		}
 		if a := c.Allocation; a != nil {
 			row.Notice = cmp.Or(a.Notice, a.Reason)

@@ -57,7 +57,7 @@ type Node struct {
 	// Unknown marks a row that stands for all the nodes of a site which does not show them.
 	Unknown bool `json:"capacity_unknown,omitempty"`
 
-	// Only Kubernetes says these.
+	// Only Kubernetes and SSH pools say these.
 	IP           string   `json:"ip_address,omitempty"`
 	Down         bool     `json:"down,omitempty"`
 	FreeCPUs     *float64 `json:"cpu_free,omitempty"`
@@ -157,6 +157,12 @@ func BySite(nodes []Node) [][]Node {
 		sites[len(sites)-1] = append(sites[len(sites)-1], node)
 	}
 	return sites
+}
+
+// Region is the node's site as SkyPilot's client knows it.
+func (n Node) Region() string {
+	kind, name, _ := strings.Cut(n.Infra, "/")
+	return Region(kind, name)
 }
 
 // Site is the name of the node's site.

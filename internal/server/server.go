@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
 	"syscall"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/logs"
 	"github.com/aloft-run/aloft/internal/metrics"
+	"github.com/aloft-run/aloft/internal/poolcatalog"
 	"github.com/aloft-run/aloft/internal/prompt"
 	"github.com/aloft-run/aloft/internal/seal"
 	"github.com/aloft-run/aloft/internal/store"
@@ -113,9 +115,10 @@ func run(ctx context.Context, home config.Home) error {
 		return err
 	}
 	defer temporal.Stop()
+	userHome, _ := os.UserHomeDir() // without one there is no file of pools
 	handler := api.New(api.Options{
 		Store: db, Uploads: steps.Uploads, Logs: logs.Reader{Store: db, Blobs: files}, Fleet: steps.Fleet, Prompts: steps.Prompts,
-		Metrics: measured, MaxSSHSessions: int(settings.APIServer.MaxSSHSessions),
+		Metrics: measured, MaxSSHSessions: int(settings.APIServer.MaxSSHSessions), Pools: poolcatalog.Catalog{Store: db, UserHome: userHome},
 		TemporalUI: temporal.UI(), TemporalUIPath: temporalserver.UIPath, Log: log,
 	})
 	<-checked

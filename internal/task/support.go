@@ -58,6 +58,8 @@ func (r Resources) clusterGaps() []gap {
 func (r Resources) jobGaps() []gap {
 	return []gap{
 		{"resources.autostop", r.Autostop != nil && r.Autostop.Enabled, warn, "has no effect: a managed job frees its nodes as soon as it ends"},
+		{"resources.job_recovery", r.JobRecovery != nil && r.JobRecovery.UnreachableAfterSeconds > 0 && !r.mayUsePools(), warn,
+			"unreachable_after has no effect except on SSH pools: elsewhere the scheduler says when a node is lost"},
 	}
 }
 
@@ -75,8 +77,8 @@ func (t *Task) gaps() []gap {
 		{"inputs", len(t.Inputs) > 0, warn, "has no effect: it only prices transfers between public clouds"},
 		{"outputs", len(t.Outputs) > 0, warn, "has no effect: it only prices transfers between public clouds"},
 		{"config.kubernetes", c.Kubernetes.given() && !t.mayUseKubernetes(), warn, onlyKubernetes},
-		{"config.ssh", c.SSH.given(), warn, "has no effect: tasks do not run on SSH pools"},
-		{"config.docker", len(c.DockerRunOptions) > 0, warn, "has no effect: tasks do not run in Docker"},
+		{"config.ssh", c.SSH.given(), warn, "has no effect: an SSH pool has no pods"},
+		{"config.docker", len(c.DockerRunOptions) > 0 && !t.mayUseDocker(), warn, "has no effect except with an image_id on an SSH pool, under Docker or Podman"},
 		{"config.nvidia_gpus", c.DisableECC, warn, "has no effect: the GPUs' settings are left as they are"},
 	}
 	for _, m := range t.Mounts {
@@ -124,6 +126,12 @@ const onlyKubernetes = "has no effect except on Kubernetes"
 func (t *Task) mayUseKubernetes() bool {
 	return slices.ContainsFunc(t.Candidates, func(r Resources) bool { return r.Infra.Provider == "" || r.Infra.Provider == Kubernetes })
 }
+
+func (t *Task) mayUseDocker() bool {
+	return slices.ContainsFunc(t.Candidates, func(r Resources) bool { return r.mayUsePools() && (r.ImageID != "" || len(r.ImageByRegion) > 0) })
+}
+
+func (r Resources) mayUsePools() bool { return r.Infra.Provider == "" || r.Infra.Provider == SSH }
 
 func (v Volume) inWorkdir() bool {
 	at := path.Clean(v.Path) + "/"

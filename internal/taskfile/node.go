@@ -32,6 +32,8 @@ type node struct {
 	key    string // in the parent, if that is a map; as written, before any substitution
 	line   int    // of the key, if there is one
 	flag   string // the flag that gave the value, if the file did not
+
+	replaces *int // the line of an earlier value with the same key
 }
 
 // flagNode is the value of a flag.

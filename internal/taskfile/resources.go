@@ -149,13 +149,16 @@ func (p *parser) autostop(r *task.Resources, n *node) {
 	}
 }
 
+// The bounds of job_recovery.unreachable_after.
+const minLeaseSeconds, maxLeaseSeconds = 10, 7 * 24 * 3600
+
 func (p *parser) jobRecovery(n *node) *task.JobRecovery {
 	if n.empty() || strings.EqualFold(n.raw, "none") {
 		return nil
 	}
 	strategy := n
 	if n.kind == mapKind {
-		p.section(n, "strategy", "max_restarts_on_errors", "recover_on_exit_codes", "warning_signal", "grace_period")
+		p.section(n, "strategy", "max_restarts_on_errors", "recover_on_exit_codes", "warning_signal", "grace_period", "unreachable_after")
 		strategy = n.get("strategy")
 	}
 	recovery := &task.JobRecovery{
@@ -165,6 +168,13 @@ func (p *parser) jobRecovery(n *node) *task.JobRecovery {
 	}
 	if grace := n.get("grace_period"); !grace.absent() {
 		recovery.GraceSeconds = new(p.duration(grace, second))
+	}
+	if lease := n.get("unreachable_after"); !lease.absent() {
+		problems := len(p.problems)
+		recovery.UnreachableAfterSeconds = p.duration(lease, second)
+		if s := recovery.UnreachableAfterSeconds; len(p.problems) == problems && (s < minLeaseSeconds || s > maxLeaseSeconds) {
+			p.errorf(lease, "expected a time from 10s to 7d, such as 5m; leave it out to wait for ever")
+		}
 	}
 	for _, item := range n.get("recover_on_exit_codes").oneOrMany() {
 		code := p.integer(item, 0, 255)

@@ -231,6 +231,7 @@ func (b *builder) fillMap(n *node, y *yaml.Node, depth int) {
 		if i >= len(merged) {
 			if line, again := ownLine[kid.key]; again {
 				b.remarkf(kid, "is given twice, so the value on line %d has no effect; remove one", line)
+				kid.replaces = &line
 			}
 			ownLine[kid.key] = kid.line
 		}
