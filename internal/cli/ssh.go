@@ -29,7 +29,10 @@ var poolVerbs = []string{"up", "down", "status", "drain"}
 // exitNoSession is ssh's exit code for a failure that is not the command's.
 const exitNoSession = 255
 
-var workerName = regexp.MustCompile(`^(.+)-worker([1-9]\d{0,8})$`)
+var (
+	workerName  = regexp.MustCompile(`^(.+)-worker([1-9]\d{0,8})$`)
+	clusterFlag = regexp.MustCompile(`^(-[tT]?c|--cluster(=|$))`)
+)
 
 // hostName is what a node is called; worker 0 is the head.
 func hostName(cluster string, worker int) string {
@@ -67,7 +70,9 @@ The subcommands manage SSH node pools; --cluster reaches a cluster that is named
 	cmd.Flags().StringVarP(&name, "cluster", "c", "", "the cluster's `NAME`, in place of the first argument")
 	workerFlag(cmd, &worker)
 	tty.register(cmd)
-	cmd.AddCommand(a.poolUpCommand(), a.poolDownCommand(), a.poolStatusCommand(), a.poolDrainCommand())
+	if !slices.ContainsFunc(a.args, clusterFlag.MatchString) { // in `aloft ssh -c dev status`, status is for the node's shell
+		cmd.AddCommand(a.poolUpCommand(), a.poolDownCommand(), a.poolStatusCommand(), a.poolDrainCommand())
+	}
 	return cmd
 }
 
