@@ -3,6 +3,7 @@ package link
 import (
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -21,6 +22,7 @@ type authenticator struct {
 	login         *login
 	host          sshconfig.Host
 	namedKeysOnly bool
+	last          bool // it is no jump host
 	wire          *watchedConn
 
 	// crowdedOut is set if the agent's other keys used up the host's patience, though it would have taken an answer.
@@ -42,6 +44,7 @@ type step struct {
 	method   string
 	key      identity
 	answered bool
+	stored   bool // the answer was the target's password
 }
 
 // next is called after each step that did not finish the login.
@@ -61,6 +64,8 @@ func (a *authenticator) next(state *ssh.ClientAuthContext) (ssh.AuthMethod, erro
 	switch passed := len(state.PartialSuccessMethods); {
 	case passed > a.passed:
 		a.passed = passed
+	case a.step.stored && !a.step.answered:
+		return nil, domain.Errorf(domain.ErrForbidden, "%s refused the password of %s; correct it, or remove it to be asked", describe(a.host), a.host.User)
 	case a.step.answered:
 		if a.wrong++; a.wrong >= a.tries() {
 			return nil, a.refusal()
@@ -127,6 +132,10 @@ func (a *authenticator) challenge(name, instruction string, questions []string, 
 }
 
 func (a *authenticator) answer(prompt string, echo bool) (string, error) {
+	if password, known := a.login.storedAnswer(prompt, a.last && !echo); known {
+		a.step.stored = true
+		return password, nil
+	}
 	if a.passed == 0 && a.wrong == 0 && !a.step.answered {
 		for _, note := range a.notes { // they may be why it has come to a question
 			progress.Warn(a.login.ctx, "%s: %s", a.host.Alias, note)
@@ -135,6 +144,17 @@ func (a *authenticator) answer(prompt string, echo bool) (string, error) {
 	answer, err := a.login.terminal.ask(prompt, echo)
 	a.step.answered, a.failure = err == nil, err
 	return answer, err
+}
+
+// passwordPrompt tells a question for the account's password from one for a code, which some hosts call a one-time password.
+var passwordPrompt = regexp.MustCompile(`(?i)(^|\) |'s )password( for \S+)?: *$`)
+
+// storedAnswer returns the target's password, once in a login, if the prompt is the target's and asks for that.
+func (l *login) storedAnswer(prompt string, fromTarget bool) (password string, known bool) {
+	if fromTarget && passwordPrompt.MatchString(prompt) {
+		password, l.route.Password = l.route.Password, ""
+	}
+	return password, password != ""
 }
 
 // explain turns the host's hanging up at its limit of tries into a refusal, and leaves other errors alone.
@@ -169,7 +189,10 @@ func (a *authenticator) refusal() error {
 		causes = append(causes, "there was no key to offer")
 	}
 	causes = append(append(causes, a.notes...), "it takes "+printable(strings.Join(a.allowed, ", ")))
-	next := fmt.Sprintf("Check User, IdentityFile and the ways of logging in for %s in %s", a.host.Alias, a.login.options.Config)
+	next := fmt.Sprintf("Check User, IdentityFile and the ways of logging in for %s in %s", a.host.Alias, a.login.route.config)
+	if a.last && a.login.options.Target != nil {
+		next = "Check the user, key and password that were given for it"
+	}
 	if slices.ContainsFunc(a.allowed, func(m string) bool { return strings.HasPrefix(m, "gssapi") }) {
 		next += "; for Kerberos, set the site to use the system's ssh"
 	}

@@ -54,8 +54,8 @@ func (l *login) bootstrap(s session) (io.Reader, error) {
 			if err := s.ended(); err != nil {
 				return nil, err
 			}
-			return nil, domain.Errorf(domain.ErrInvalid, "the session on %s ended before the agent started%s; check that `ssh -F %s %[1]s sh` gives a shell",
-				site, printable(noise.Suffix()+s.stderr.Suffix()), shell.Quote(l.options.Config))
+			return nil, domain.Errorf(domain.ErrInvalid, "the session on %s ended before the agent started%s; check that `ssh %s sh` gives a shell",
+				site, printable(noise.Suffix()+s.stderr.Suffix()), shell.Line(append(l.route.flags(), l.route.Host)...))
 		}
 		if agent != nil && strings.HasSuffix(string(line), protocol.Greeting) {
 			if first != "" && len(unfit) > 0 {

@@ -24,7 +24,7 @@ type connection struct {
 }
 
 func (l *login) openBuiltIn(h sshconfig.Host) (session, error) {
-	c, err := l.dial(h)
+	c, err := l.dial(h, true)
 	l.terminal.close()
 	l.keys.forget()
 	if err != nil {
@@ -57,11 +57,11 @@ func (l *login) openBuiltIn(h sshconfig.Host) (session, error) {
 }
 
 // dial logs in to a host, and first to its jump hosts.
-func (l *login) dial(h sshconfig.Host) (*connection, error) {
+func (l *login) dial(h sshconfig.Host, last bool) (*connection, error) {
 	var via *connection
 	if h.Jump != nil {
 		var err error
-		if via, err = l.dial(*h.Jump); err != nil {
+		if via, err = l.dial(*h.Jump, false); err != nil {
 			return nil, err
 		}
 	}
@@ -69,10 +69,10 @@ func (l *login) dial(h sshconfig.Host) (*connection, error) {
 		progress.Warn(l.ctx, "%s: the built-in SSH client ignores %s; if the site needs that, set it to use the system's ssh",
 			h.Alias, strings.Join(h.SystemOnly, ", "))
 	}
-	auth := &authenticator{login: l, host: h}
+	auth := &authenticator{login: l, host: h, last: last}
 	c, err := l.handshake(h, via, auth)
 	if auth.crowdedOut {
-		return l.handshake(h, via, &authenticator{login: l, host: h, namedKeysOnly: true})
+		return l.handshake(h, via, &authenticator{login: l, host: h, last: last, namedKeysOnly: true})
 	}
 	return c, err
 }

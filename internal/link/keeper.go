@@ -1,17 +1,15 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/relay"
-	"github.com/aloft-run/aloft/internal/sshconfig"
 )
 
 // The pauses between unattended logins double from the first to the last.
@@ -68,6 +66,13 @@ func (k *Keeper) NeedsLogin() bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.needsLogin
+}
+
+// Forgive lets the next login come at once, with or without a terminal, whatever became of the last.
+func (k *Keeper) Forgive() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.needsLogin, k.failures, k.notBefore, k.unanswered = false, 0, time.Time{}, time.Time{}
 }
 
 // Close drops the link for good.
@@ -212,7 +217,7 @@ func (k *Keeper) retire(a *attempt, asked bool, failure error, reached bool) {
 	case failure == nil:
 		k.failures = 0
 	case domain.KindOf(failure) == "":
-		k.pause(firstPause, lastPause)
+		k.pause(firstPause, cmp.Or(k.options.LongestPause, lastPause))
 	case reached:
 		k.pause(firstRefusedPause, lastRefusedPause)
 	}
@@ -252,30 +257,6 @@ func (k *Keeper) warnOfExpiry(ctx context.Context, a *attempt) {
 	if !renewed {
 		c.warn(ctx, k.options.Site)
 	}
-}
-
-// filesStamp changes when the user edits a site's entry or renews its keys, which ends a pause.
-func filesStamp(o Options) string {
-	config, err := sshconfig.Load(o.Config)
-	if err != nil {
-		return ""
-	}
-	host, err := config.Resolve(o.Site)
-	if err != nil {
-		return ""
-	}
-	var stamp strings.Builder
-	for next := &host; next != nil; next = next.Jump {
-		h := *next
-		h.Jump = nil // an address, which differs each time
-		fmt.Fprintln(&stamp, h)
-		for _, path := range credentialFiles(h) {
-			if info, err := os.Stat(path); err == nil {
-				fmt.Fprintln(&stamp, path, info.Size(), info.ModTime())
-			}
-		}
-	}
-	return stamp.String()
 }
 
 func needsLogin(site string) error {

@@ -242,7 +242,7 @@ func readPublicKey(path string) (ssh.PublicKey, error) {
 func (a *authenticator) fileKey(path string, held []identity) (identity, error) {
 	id := identity{name: path}
 	path = strings.TrimSuffix(path, certSuffix)
-	data, err := os.ReadFile(path)
+	data, err := a.login.route.readKey(path)
 	if err == nil {
 		var signer ssh.Signer
 		if signer, err = ssh.ParsePrivateKey(data); err == nil {

@@ -9,6 +9,7 @@ package link
 import (
 	"context"
 	"io"
+	"time"
 )
 
 // Options says where a link leads.
@@ -17,6 +18,10 @@ type Options struct {
 	Site string
 	// Config is the path of a file in OpenSSH's syntax. It is read at each login.
 	Config string
+	// Target, if set, says at each login where it goes. Site is then only a name, and Config need not exist.
+	Target func() (Target, error)
+	// LongestPause, if set, caps the pause after logins that could not reach the host.
+	LongestPause time.Duration
 	// KnownHosts is the path of Aloft's own file of host keys, where new ones are recorded.
 	KnownHosts string
 	// System runs the system's ssh in place of the built-in client.

@@ -26,6 +26,7 @@ const (
 // login is one try at making a link. One goroutine drives it, except where noted.
 type login struct {
 	options Options
+	route   route
 	// ctx has the caller's values, and ends when the link does. All that the link holds is closed then.
 	ctx      context.Context
 	abort    context.CancelCauseFunc
@@ -81,25 +82,20 @@ func (l *login) connect(terminalFirst bool) (*relay.Client, error) {
 }
 
 func (l *login) startRelay() (*relay.Client, error) {
-	config, err := sshconfig.Load(l.options.Config)
-	if err != nil {
+	var err error
+	if l.route, err = findRoute(l.options); err != nil {
 		return nil, err
 	}
-	l.options.Config = config.Path()
-	host, err := config.Resolve(l.options.Site)
-	if err != nil {
-		return nil, err
-	}
-	for _, warning := range config.Warnings {
-		if !l.options.System {
+	for _, warning := range l.route.warnings {
+		if !l.route.System {
 			progress.Warn(l.ctx, "%s", warning)
 		}
 	}
 	open := l.openBuiltIn
-	if l.options.System {
+	if l.route.System {
 		open = l.openSystem
 	}
-	s, err := open(host)
+	s, err := open(l.route.host)
 	if err != nil {
 		return nil, err
 	}

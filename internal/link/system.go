@@ -38,7 +38,7 @@ func (l *login) openSystem(h sshconfig.Host) (session, error) {
 	if _, err := term.MakeRaw(int(theirs.Fd())); err != nil {
 		return session{}, errors.Join(err, ours.Close())
 	}
-	cmd := exec.Command("ssh", systemArguments(l.options, h)...)
+	cmd := exec.Command("ssh", systemArguments(l.route, l.options.KnownHosts)...)
 	cmd.Env = append(os.Environ(), "SSH_ASKPASS_REQUIRE=never")
 	cmd.ExtraFiles = []*os.File{theirs}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: 3}
@@ -62,16 +62,17 @@ func (l *login) openSystem(h sshconfig.Host) (session, error) {
 	}}, nil
 }
 
-func systemArguments(o Options, h sshconfig.Host) []string {
+func systemArguments(r route, knownHosts string) []string {
+	h := r.host
 	var files []string
-	for _, path := range append([]string{o.KnownHosts}, h.KnownHostsFiles...) { // ssh records in the first
+	for _, path := range append([]string{knownHosts}, h.KnownHostsFiles...) { // ssh records in the first
 		files = append(files, `"`+strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%").Replace(path)+`"`)
 	}
 	strict := "accept-new"
 	if h.StrictHostKeys {
 		strict = "yes"
 	}
-	args := []string{"-F", o.Config, "-T", "-a", "-x"}
+	args := append(r.flags(), "-T", "-a", "-x")
 	for _, option := range []string{
 		"ControlMaster=no", // use a master, but do not become one that outlives us
 		"ClearAllForwardings=yes", "RemoteCommand=none", "PermitLocalCommand=no", "UpdateHostKeys=no",
@@ -115,7 +116,12 @@ func (l *login) carryPrompts(tty io.ReadWriter) {
 				quiet = time.After(promptQuiet)
 			}
 		case <-quiet:
-			answer, err := l.terminal.ask(prompt, false)
+			// A jump host's prompt must not get this host's password.
+			answer, known := l.storedAnswer(prompt, l.route.host.Jump == nil && l.route.host.ProxyCommand == "")
+			var err error
+			if !known {
+				answer, err = l.terminal.ask(prompt, false)
+			}
 			if err == nil {
 				_, err = io.WriteString(tty, answer+"\n")
 			}

@@ -58,7 +58,7 @@ func Load(path string) (*Config, error) {
 		return nil, domain.Errorf(domain.ErrInvalid, "cannot read %s: %v; set HOME", path, err)
 	}
 	c := &Config{home: home}
-	c.path = c.expandHome(path)
+	c.path = c.ExpandHome(path)
 	if _, err := os.Stat(c.path); errors.Is(err, fs.ErrNotExist) {
 		return nil, domain.Errorf(domain.ErrNotFound, "%s does not exist; create it, with a Host entry as in ~/.ssh/config", c.path)
 	}
@@ -190,7 +190,7 @@ func (c *Config) digest(l *line, depth int) error {
 
 func (c *Config) include(l *line, depth int) error {
 	for _, pattern := range l.args {
-		if pattern = c.expandHome(pattern); !filepath.IsAbs(pattern) {
+		if pattern = c.ExpandHome(pattern); !filepath.IsAbs(pattern) {
 			pattern = filepath.Join(c.home, ".ssh", pattern)
 		}
 		paths, err := filepath.Glob(pattern)
@@ -218,7 +218,8 @@ func (c *Config) include(l *line, depth int) error {
 	return nil
 }
 
-func (c *Config) expandHome(path string) string {
+// ExpandHome resolves a leading ~ as the paths in the file are resolved.
+func (c *Config) ExpandHome(path string) string {
 	if path == "~" || strings.HasPrefix(path, "~/") {
 		return c.home + path[1:]
 	}

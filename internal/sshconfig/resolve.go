@@ -76,6 +76,15 @@ func (h Host) DefaultIdentityFiles() []string {
 // A jump host that this file does not name is looked up in ~/.ssh/config.
 func (c *Config) Resolve(alias string) (Host, error) { return c.resolve(hop{alias: alias}, nil, 0) }
 
+// ResolveAs is like [Config.Resolve], with a user and a port that, unless zero, override the file's.
+func (c *Config) ResolveAs(alias, user string, port int) (Host, error) {
+	to := hop{alias: alias, user: user}
+	if port != 0 {
+		to.port = strconv.Itoa(port)
+	}
+	return c.resolve(to, nil, 0)
+}
+
 // hop is one element of a ProxyJump. Its user and port, if given, override the file's.
 type hop struct{ alias, user, port string }
 
@@ -219,7 +228,7 @@ func (x *expander) expand(l line, s string) string {
 }
 
 func (x *expander) path(l line, s string) string {
-	return x.config.expandHome(tokenOrVariable.ReplaceAllStringFunc(s, func(t string) string {
+	return x.config.ExpandHome(tokenOrVariable.ReplaceAllStringFunc(s, func(t string) string {
 		if t[0] == '%' {
 			return x.expand(l, t)
 		}
