@@ -76,7 +76,7 @@ const (
 func (a *Activities) manage(s standing) *agentapi.Managed {
 	m := &agentapi.Managed{
 		JobID: s.job.ID, TaskIndex: s.task.Index, TaskName: s.task.Name, Attempt: s.task.Attempt,
-		Key:    domain.AttemptClusterName(s.job.Name, s.job.ID, 0) + "-" + s.job.UID[:8],
+		Key:    s.job.Key(),
 		Signal: cmp.Or(s.recovery().WarningSignal, defaultSignal), Grace: defaultGrace, Policy: s.policy(), Hold: s.job.HoldOnFailure,
 	}
 	if seconds := s.recovery().GraceSeconds; seconds != nil {

@@ -26,15 +26,8 @@ func (a *Activities) Inquire(ctx context.Context, requestID string) error {
 		if err := a.Store.Begin(ctx, w.ID); err != nil {
 			return err
 		}
-		asking, cancel := context.WithCancel(ctx)
-		defer cancel()
-		go func() { // a cancelled inquiry has nothing to undo, so the store ends it at once
-			defer cancel()
-			_ = a.Store.Await(asking, store.WorkTopic, func() (bool, error) {
-				r, _ := a.Store.Request(asking, w.ID)
-				return r.Status == domain.RequestCancelled, nil
-			})
-		}()
+		asking, stop := a.untilCancelled(ctx, w.ID)
+		defer stop()
 		result, err := a.answer(asking, w)
 		if err != nil && domain.KindOf(err) == "" && asking.Err() == nil && w.Name != domain.RequestJobsLaunch {
 			return domain.Errorf(domain.ErrUnavailable, "%v", err) // whoever asks would rather hear this than wait
@@ -43,6 +36,19 @@ func (a *Activities) Inquire(ctx context.Context, requestID string) error {
 		}
 		return a.Store.Finish(ctx, w.ID, result, nil)
 	})
+}
+
+// untilCancelled returns a context that ends if a request is cancelled. It is for those with nothing to undo, which the store ends at once.
+func (a *Activities) untilCancelled(ctx context.Context, requestID string) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		defer cancel()
+		_ = a.Store.Await(ctx, store.WorkTopic, func() (bool, error) {
+			r, _ := a.Store.Request(ctx, requestID)
+			return r.Status == domain.RequestCancelled, nil
+		})
+	}()
+	return ctx, cancel
 }
 
 func (a *Activities) answer(ctx context.Context, w *work) (json.RawMessage, error) {

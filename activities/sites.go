@@ -31,17 +31,23 @@ func (a *Activities) login(ctx context.Context, w *work) error {
 	if err != nil {
 		return err
 	}
+	var remotes []infra.Remote
 	for _, p := range providers {
 		if remote, ok := p.(infra.Remote); ok {
-			start := progress.Phase(ctx, "Logging in to %s", site)
-			if err := remote.Login(ctx, w.Owner, site); err != nil {
-				return err
-			}
-			progress.Done(ctx, start, "Logged in to %s", site)
-			return nil
+			remotes = append(remotes, remote)
 		}
 	}
-	return domain.Errorf(domain.ErrInvalid, "%s takes no login; `aloft login` lists the sites", w.Params.Infra)
+	if len(remotes) == 0 {
+		return domain.Errorf(domain.ErrInvalid, "%s takes no login; `aloft login` lists the sites", w.Params.Infra)
+	}
+	// If none has the site, the first says what it does have.
+	remote := remotes[max(slices.IndexFunc(remotes, func(r infra.Remote) bool { return !r.Lacks(w.Owner.ID, site) }), 0)]
+	start := progress.Phase(ctx, "Logging in to %s", site)
+	if err := remote.Login(ctx, w.Owner, site); err != nil {
+		return err
+	}
+	progress.Done(ctx, start, "Logged in to %s", site)
+	return nil
 }
 
 // capacity lists the nodes of the infrastructure that a request names. If it

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/store"
 	temporalconfig "github.com/aloft-run/aloft/temporal-config"
 	"github.com/aloft-run/aloft/workflows"
@@ -117,10 +119,17 @@ func (d *dispatcher) errands(ctx context.Context) ([]errand, error) {
 	}
 	for _, r := range inquiries {
 		_, name, _ := strings.Cut(string(r.Name), ".")
+		id, summary, run := "inquiry/"+name+"/"+r.ID, "Ask the sites: "+name, workflows.Inquiry
+		switch pools := cmp.Or(domain.Some(r.Params.Names, ", "), "all pools"); r.Name {
+		case domain.RequestPoolUp:
+			id, summary, run = "pool/up/"+r.ID, "Deploy "+pools, workflows.NodePoolDeploy
+		case domain.RequestPoolDown:
+			id, summary, run = "pool/down/"+r.ID, "Tear down "+pools, workflows.NodePoolTeardown
+		}
 		errands = append(errands, errand{
-			options: startOptions("inquiry/"+name+"/"+r.ID, "Ask the sites: "+name, r.Owner.Name, temporalconfig.ClusterKey, r.ClusterName),
+			options: startOptions(id, summary, r.Owner.Name, temporalconfig.ClusterKey, r.ClusterName),
 			start: func(ctx context.Context, options client.StartWorkflowOptions, _ bool) error {
-				_, err := d.temporal.ExecuteWorkflow(ctx, options, workflows.Inquiry, r.ID)
+				_, err := d.temporal.ExecuteWorkflow(ctx, options, run, r.ID)
 				return err
 			},
 		})

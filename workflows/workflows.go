@@ -29,6 +29,8 @@ func Register(r interface{ RegisterWorkflow(any) }) {
 	r.RegisterWorkflow(ManagedJob)
 	r.RegisterWorkflow(Recovery)
 	r.RegisterWorkflow(JobRetention)
+	r.RegisterWorkflow(NodePoolDeploy)
+	r.RegisterWorkflow(NodePoolTeardown)
 }
 
 // steps lends its methods' names; the worker has the real one.
@@ -98,6 +100,11 @@ func (w *waker) conclude(ctx workflow.Context, request string, err error) error 
 // Inquiry answers a request that only asks the sites something: a check, a refresh or a dry run.
 func Inquiry(ctx workflow.Context, request string) error {
 	err := workflow.ExecuteActivity(slow(ctx, "ask the sites"), steps.Inquire, request).Get(ctx, nil)
+	return finishIfFailed(ctx, request, err)
+}
+
+// finishIfFailed ends a request that has nothing to undo, if its step has failed for good.
+func finishIfFailed(ctx workflow.Context, request string, err error) error {
 	if failure := failureOf(ctx, err); failure != nil {
 		return workflow.ExecuteLocalActivity(quick(ctx), steps.Finish, request, failure).Get(ctx, nil)
 	}

@@ -89,6 +89,9 @@ func (j ManagedJob) Log() LogID { return ManagedLog(j.ID) }
 // ManagedLog names the log of the managed job with the given id.
 func ManagedLog(id int) LogID { return LogID("managed/" + strconv.Itoa(id)) }
 
+// Key names the job's folder in lasting storage.
+func (j ManagedJob) Key() string { return AttemptClusterName(j.Name, j.ID, 0) + "-" + j.UID[:8] }
+
 // TaskID is a task's SKYPILOT_TASK_ID, which is the same in all of its attempts.
 func (j ManagedJob) TaskID(index int) string {
 	name := j.Name

@@ -80,7 +80,7 @@ func (f *Fleet) Site(owner string, p domain.Placement) (Site, error) {
 
 // Agent returns a connection to the agent on a node. It is shared: do not close it.
 func (f *Fleet) Agent(ctx context.Context, a domain.Allocation, rank int) (*agentapi.Client, error) {
-	if err := f.Login(ctx, LoginOf(a)); err != nil {
+	if err := f.enter(ctx, a, rank); err != nil {
 		return nil, err
 	}
 	l := f.line(a.ID, rank)

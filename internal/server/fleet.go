@@ -14,6 +14,7 @@ import (
 	"github.com/aloft-run/aloft/internal/infra/kube"
 	"github.com/aloft-run/aloft/internal/infra/local"
 	"github.com/aloft-run/aloft/internal/infra/slurm"
+	"github.com/aloft-run/aloft/internal/infra/sshpool"
 	"github.com/aloft-run/aloft/internal/store"
 	"github.com/aloft-run/aloft/internal/task"
 )
@@ -21,8 +22,12 @@ import (
 const agentName = "aloft-agent"
 
 // newFleet returns every kind of infrastructure, in the order in which a task that names none tries them.
-func newFleet(ctx context.Context, home config.Home, settings config.Settings, db *store.Store, log *zap.Logger) (fleet *infra.Fleet, disband func()) {
+func newFleet(ctx context.Context, home config.Home, settings config.Settings, db *store.Store, log *zap.Logger) (fleet *infra.Fleet, disband func(), err error) {
 	userHome, _ := os.UserHomeDir() // without one there are no sites
+	pools, err := sshpool.New(ctx, sshpool.Options{Home: home, UserHome: userHome, Store: db, Agent: linuxAgent, Log: log})
+	if err != nil {
+		return nil, nil, err
+	}
 	clusters := slurm.New(slurm.Options{
 		Home: home, UserHome: userHome, Installation: db.Installation(), Agent: linuxAgent, Log: log,
 		OnLogin: func(owner, site string, needed bool) {
@@ -32,11 +37,12 @@ func newFleet(ctx context.Context, home config.Home, settings config.Settings, d
 		},
 	})
 	pods := kube.New(kube.Options{Home: home, UserHome: userHome, Installation: db.Installation(), Agent: linuxAgent, Seed: db.ClusterSeed, Volume: db.Volume, Log: log})
-	fleet = infra.NewFleet(db.ClusterSeed, clusters, pods, local.New(home.Path("clusters"), besideUs(agentName), settings.Local))
+	fleet = infra.NewFleet(db.ClusterSeed, clusters, pods, pools, local.New(home.Path("clusters"), besideUs(agentName), settings.Local))
 	return fleet, func() {
+		pools.Close()
 		pods.Close()
 		_ = clusters.Close() // the process is ending
-	}
+	}, nil
 }
 
 // linuxAgent returns the path of the agent for another machine.

@@ -98,7 +98,10 @@ func run(ctx context.Context, home config.Home) error {
 	if err != nil {
 		return err
 	}
-	fleet, disband := newFleet(ctx, home, settings, db, log)
+	fleet, disband, err := newFleet(ctx, home, settings, db, log)
+	if err != nil {
+		return err
+	}
 	defer disband()
 	steps := &activities.Activities{
 		Home: home, Store: db, Log: log, Prompts: new(prompt.Desk),

@@ -100,3 +100,19 @@ func (s *Store) AbandonSeat(ctx context.Context, seat domain.Seat) error {
 func (s *Store) DropSeat(ctx context.Context, seat domain.Seat) error {
 	return s.changeSeat(ctx, seat, `DELETE FROM pool_seats`)
 }
+
+// Member is a task of a job group that has nodes.
+type Member struct {
+	Job   domain.ManagedJob // its id, UID and name alone
+	Task  string
+	Nodes []domain.Node
+}
+
+// GroupMembers lists the members of a job group. Any other job has none.
+func (s *Store) GroupMembers(ctx context.Context, jobID int) ([]Member, error) {
+	return all(s.read(ctx), func(m *Member) []any { return []any{&m.Job.ID, &m.Job.UID, &m.Job.Name, &m.Task, asJSON(&m.Nodes)} },
+		`SELECT m.id, m.uid, m.name, t.name, a.nodes FROM managed_jobs m JOIN managed_tasks t ON t.job_id = m.id
+		JOIN attempts x ON x.job_id = m.id AND x.position = t.position AND x.number = t.attempt
+		JOIN allocations a ON a.cluster_id = x.cluster_id AND a.state = 'RUNNING'
+		WHERE m.id = $1 AND m.parallel`, jobID)
+}

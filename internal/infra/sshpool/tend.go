@@ -1,0 +1,210 @@
+package sshpool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/aloft-run/aloft/internal/agent/poolhost/hostapi"
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/relay"
+)
+
+const (
+	// A host is looked at this often while it has nodes or is in trouble, and otherwise.
+	busyLook, idleLook = 2 * time.Second, 10 * time.Second
+	// patience is how long a look may take before the host counts as silent. The
+	// first on a link waits for the login profile too, which has 20 s.
+	patience, firstPatience = 5 * time.Second, 30 * time.Second
+	// freshLook is the age at which a look no longer answers for the present.
+	freshLook = 250 * time.Millisecond
+	// chorePause is the time between two tries at clearing up that failed.
+	chorePause = time.Minute
+)
+
+// tender is the goroutine that looks at one host. Only it says whether the host answers.
+type tender struct {
+	*host
+	client *relay.Client // of the last look that was answered
+	busy   bool
+	// choring is set while chores are under way, or pause after a failure.
+	choring atomic.Bool
+	groups  map[string]string // what the files of job groups were last given, by path
+}
+
+func (h *host) tend() {
+	t := &tender{host: h}
+	for h.life.Err() == nil {
+		h.mu.Lock()
+		looked := h.looked
+		h.asked = time.Now()
+		h.mu.Unlock()
+		trouble := t.round(h.life)
+		h.mu.Lock()
+		h.looked = make(chan struct{})
+		h.mu.Unlock()
+		close(looked)
+
+		pause, dropped := busyLook, (<-chan struct{})(nil)
+		if trouble == nil && t.client != nil {
+			if dropped = t.client.Done(); !t.busy {
+				pause = idleLook
+			}
+		}
+		select {
+		case <-dropped:
+			t.client = nil
+			h.disconnected()
+		case <-h.kick:
+		case <-time.After(pause):
+		case <-h.life.Done():
+		}
+	}
+}
+
+// round looks once, and reports the outcome.
+func (t *tender) round(ctx context.Context) error {
+	client, trouble := t.connect(ctx)
+	row, err := t.Store.Host(ctx, t.id)
+	if err != nil {
+		return err
+	}
+	if trouble == nil {
+		trouble = t.look(ctx, client, row)
+	}
+	if t.isWiped() || ctx.Err() != nil {
+		return trouble
+	}
+	if client != nil && trouble != nil {
+		if errors.Is(trouble, errAgentGone) {
+			_ = client.Close()
+		}
+		if isDone(client.Done()) && t.status().answering { // a second try will tell
+			t.disconnected()
+			t.prod()
+			return trouble
+		}
+	}
+	if t.report(row, trouble); trouble == nil {
+		t.beginChores(row)
+	}
+	return trouble
+}
+
+func isDone(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// look asks how the host's nodes stand, which renews their leases. A slow answer is awaited, though the host is reported as silent.
+func (t *tender) look(ctx context.Context, client *relay.Client, row domain.Host) error {
+	limit := patience
+	if client != t.client {
+		limit, t.groups = firstPatience, map[string]string{}
+	}
+	reported := make(chan struct{})
+	silence := time.AfterFunc(limit, func() {
+		defer close(reported)
+		t.report(row, fmt.Errorf("%w within %s", errSilent, limit))
+	})
+	defer func() {
+		if !silence.Stop() {
+			<-reported
+		}
+	}()
+
+	running := slices.DeleteFunc(row.Tenants(), func(s domain.Seat) bool { return !s.Held || s.Released })
+	look := hostapi.Look{Heard: t.status().sight.Clock}
+	for _, seat := range running {
+		look.Nodes = append(look.Nodes, nodeOf(seat))
+	}
+	t.busy = len(running) > 0 || row.Leaving
+	reply, err := t.run(ctx, client, hostapi.Call{Look: &look})
+	if err != nil {
+		return err
+	}
+	if row.Stock == nil || row.Stock.Boot != reply.Sight.Clock.Boot {
+		silence.Reset(firstPatience)
+		if _, err := t.restock(ctx, client, row); err != nil {
+			return err
+		}
+	}
+	t.client = client
+	t.hear(reply.Sight)
+	if err := t.introduce(ctx, client, running); err != nil && ctx.Err() == nil {
+		t.Log.Warn("cannot tell a job group's tasks of one another", zap.String("host", t.name), zap.Error(err))
+	}
+	return nil
+}
+
+// refresh asks for a look, unless there has just been one or it would take long. The channel is closed when it is over.
+func (h *host) refresh() <-chan struct{} {
+	now := h.status()
+	if overdue := now.asked.After(now.heard) && time.Since(now.asked) > time.Second; !now.answering || overdue || time.Since(now.heard) < freshLook {
+		return nil
+	}
+	h.prod()
+	return now.looked
+}
+
+// introduce gives the tasks of a job group one another's addresses, as hosts that share no disk cannot.
+func (t *tender) introduce(ctx context.Context, client *relay.Client, running []domain.Seat) error {
+	files := map[string]string{}
+	for _, seat := range running {
+		if seat.JobID == 0 {
+			continue
+		}
+		found, err := t.groupFiles(ctx, client, seat.JobID)
+		if err != nil {
+			return err
+		}
+		maps.Copy(files, found)
+	}
+	for path, text := range files {
+		if t.groups[path] == text {
+			continue
+		}
+		if err := client.WriteFile(ctx, path, []byte(text), 0o600); err != nil {
+			return err
+		}
+	}
+	t.groups = files
+	return nil
+}
+
+// beginChores clears up, beside the looks, what had to be left on the host while it was silent, and retires it if it is due.
+func (t *tender) beginChores(row domain.Host) {
+	owed := slices.DeleteFunc(slices.Clone(row.Seats), func(s domain.Seat) bool { return !s.Abandoned && !(s.Held && s.Released) })
+	due := row.Leaving && len(row.Tenants()) == 0 && len(t.changing) == 0
+	if len(owed) == 0 && !due || !t.choring.CompareAndSwap(false, true) {
+		return
+	}
+	t.background(func() {
+		defer t.choring.Store(false)
+		var err error
+		for _, seat := range owed {
+			if seat.Abandoned {
+				err = errors.Join(err, t.clear(t.life, seat, domain.ReleaseDown))
+			} else {
+				err = errors.Join(err, t.stop(t.life, seat))
+			}
+		}
+		if due {
+			err = errors.Join(err, t.retireIfDue(t.life))
+		}
+		if err != nil && !unheard(err) && t.life.Err() == nil {
+			t.Log.Warn("cannot clear up on a host", zap.String("pool", t.pool), zap.String("host", t.name), zap.Error(err))
+			await(t.life, nil, chorePause)
+		}
+	})
+}
