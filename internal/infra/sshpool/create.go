@@ -179,5 +179,5 @@ func (s pool) start(ctx context.Context, order infra.Order, seat domain.Seat) (n
 		return node, err
 	}
 	h.hear(nil)
-	return domain.Node{Name: row.Name, IP: row.Stock.IP, Addr: net.JoinHostPort(peersDial, strconv.Itoa(reply.Port)), GPUs: seat.GPUs}, nil
+	return domain.Node{Name: row.Name, IP: row.Stock.IP, Addr: net.JoinHostPort(peersDial, strconv.Itoa(reply.Port)), GPUs: reply.GPUs}, nil
 }

@@ -111,6 +111,11 @@ func (s pool) Clear(ctx context.Context, c domain.Cluster, how domain.Release) e
 }
 
 func (h *host) clear(ctx context.Context, seat domain.Seat, how domain.Release) error {
+	if seat.Held { // only a stop bars a start that is still on its way
+		if err := h.stop(ctx, seat); err != nil {
+			return err
+		}
+	}
 	down := how == domain.ReleaseDown
 	if _, err := h.call(ctx, hostapi.Call{Clear: &hostapi.Clear{Cluster: clusterOf(seat), Files: down}}); err != nil || !down {
 		return err
