@@ -24,6 +24,7 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/metrics"
+	"github.com/aloft-run/aloft/internal/poolcatalog"
 	"github.com/aloft-run/aloft/internal/rest"
 	"github.com/aloft-run/aloft/internal/seal"
 	"github.com/aloft-run/aloft/internal/store"
@@ -60,7 +61,9 @@ func (nodeSite) Dial(_ context.Context, _ domain.Allocation, rank int) (net.Conn
 
 type proxyFixture struct {
 	*httptest.Server
-	t *testing.T
+	t   *testing.T
+	db  *store.Store
+	raw *sql.DB
 }
 
 // newProxyFixture has the admin's cluster dev up. The tokens are "admin" and "other".
@@ -73,7 +76,7 @@ func newProxyFixture(t *testing.T) proxyFixture {
 	t.Cleanup(func() { db.Close() })
 	raw, err := sql.Open("sqlite", filepath.Join(dir, "db"))
 	require.NoError(t, err)
-	defer raw.Close()
+	t.Cleanup(func() { raw.Close() })
 	_, err = db.SetLocalToken(ctx, "bob", "other")
 	require.NoError(t, err)
 	_, err = raw.Exec(`UPDATE users SET role = 'user'; UPDATE tokens SET name = 'bobs'`)
@@ -92,10 +95,10 @@ func newProxyFixture(t *testing.T) proxyFixture {
 
 	server := httptest.NewServer(New(Options{
 		Store: db, Fleet: infra.NewFleet(db.ClusterSeed, nodes{}), Metrics: metrics.New(), Log: zap.NewNop(),
-		TemporalUI: http.NotFoundHandler(), TemporalUIPath: "/temporal",
+		TemporalUI: http.NotFoundHandler(), TemporalUIPath: "/temporal", Pools: poolcatalog.Catalog{Store: db, UserHome: dir},
 	}))
 	t.Cleanup(server.Close)
-	return proxyFixture{server, t}
+	return proxyFixture{server, t, db, raw}
 }
 
 func (f proxyFixture) open(token, query string) *websocket.Conn {

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/aloft-run/aloft/internal/client"
@@ -69,19 +68,11 @@ func (a *app) readPools(path, only string) (pools []poolfile.Pool, keys map[stri
 	return pools, keys, err
 }
 
-// sendPools takes back the keys that it added if the server refuses the pools.
-func (a *app) sendPools(ctx context.Context, pools []poolfile.Pool, keys map[string][]byte) (err error) {
-	before, err := a.client.Keys(ctx)
-	if err != nil {
+func (a *app) sendPools(ctx context.Context, pools []poolfile.Pool, keys map[string][]byte) error {
+	// A server whose own file is faulty takes no update. Learn that before a key is left there.
+	if err := a.client.PostPools(ctx, nil); err != nil {
 		return err
 	}
-	defer func() {
-		for name := range keys {
-			if err != nil && !slices.Contains(before, name) {
-				_ = a.client.DeleteKey(ctx, name) // one that stays does no harm
-			}
-		}
-	}()
 	for name, key := range keys {
 		if err := a.client.UploadKey(ctx, name, key); err != nil {
 			return err

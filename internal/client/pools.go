@@ -18,8 +18,6 @@ const (
 	TearDownPools Operation = rest.PathPools + "/down"
 )
 
-const pathKeys = rest.PathPools + "/keys"
-
 // Pools lists the hosts of a pool, or for "" of all.
 func (c *Client) Pools(ctx context.Context, name string) (rest.PoolListing, error) {
 	return do[rest.PoolListing](ctx, c, get(rest.PathPools+"/hosts", url.Values{"pool": {name}}))
@@ -37,11 +35,6 @@ func (c *Client) Drain(ctx context.Context, pool string, body rest.DrainBody) er
 	return err
 }
 
-// Keys lists the names of the uploaded keys.
-func (c *Client) Keys(ctx context.Context) ([]string, error) {
-	return do[[]string](ctx, c, get(pathKeys, nil))
-}
-
 // UploadKey adds or replaces a key.
 func (c *Client) UploadKey(ctx context.Context, name string, key []byte) error {
 	var body bytes.Buffer
@@ -55,14 +48,8 @@ func (c *Client) UploadKey(ctx context.Context, name string, key []byte) error {
 		return err
 	}
 	return c.retry(ctx, func(target Target) error {
-		upload := call{method: http.MethodPost, path: pathKeys, body: bytes.NewReader(body.Bytes()), contentType: form.FormDataContentType()}
+		upload := call{method: http.MethodPost, path: rest.PathPools + "/keys", body: bytes.NewReader(body.Bytes()), contentType: form.FormDataContentType()}
 		_, err := exchange[rest.PoolReply](ctx, c, target, upload)
 		return err
 	})
-}
-
-// DeleteKey deletes an uploaded key that is not in use.
-func (c *Client) DeleteKey(ctx context.Context, name string) error {
-	_, err := do[rest.PoolReply](ctx, c, call{method: http.MethodDelete, path: pathKeys + "/" + url.PathEscape(name)})
-	return err
 }

@@ -90,7 +90,7 @@ func TestSSHCommands(t *testing.T) {
 	require.Contains(t, w.Exits(255, "ssh", "nope").Stderr, "does not exist")
 	require.Contains(t, w.Exits(255, "ssh", "dev-worker2").Stderr, "out of range")
 	require.Contains(t, w.Exits(255, "ssh", "dev; touch x").Stderr, "not a valid cluster name")
-	require.Contains(t, w.Exits(2, "ssh", "up").Stderr, "aloft ssh --cluster up")
+	require.Contains(t, w.Exits(1, "ssh", "up").Stderr, "no SSH node pool is defined")
 }
 
 func TestSSHHasAJobsEnvironment(t *testing.T) {
