@@ -48,6 +48,8 @@ type Config struct {
 	OneMachine bool `json:"one_machine,omitempty"`
 	// MemoryEvents is the cgroup file that counts the node's OOM kills, if the node has a cgroup to itself.
 	MemoryEvents string `json:"memory_events,omitempty"`
+	// SpareAgent makes the kernel kill a script's processes before the agent when memory runs out.
+	SpareAgent bool `json:"spare_agent,omitempty"`
 }
 
 // Node is one member of a cluster.

@@ -21,13 +21,15 @@ var memoryGB = map[string]float64{
 	"A10": 24, "A10G": 24, "A16": 16, "A30": 24, "A40": 48, "A100": 40, "A800": 40, "A4000": 16, "A5000": 24, "A6000": 48,
 	"L4": 24, "L40": 48, "L40S": 48, "H20": 96, "H100": 80, "H800": 80, "H200": 141, "GH200": 96, "B200": 180, "GB200": 186,
 	"MI100": 32, "MI210": 64, "MI250": 128, "MI250X": 128, "MI300A": 128, "MI300X": 192, "MI325X": 256,
+	"MI50": 16, "MI60": 32, "MI350X": 288, "MI355X": 288, "W6800": 32, "W7800": 32, "W7900": 48,
 }
 
 var (
 	separators = regexp.MustCompile(`[^A-Z0-9]+`)
 	memoryWord = regexp.MustCompile(`^(\d+)GB?$`)
 	migProfile = regexp.MustCompile(`(?i)\d+g[._]\d+gb`)
-	brands     = []string{"NVIDIA", "TESLA", "GEFORCE", "QUADRO", "AMD", "INSTINCT"}
+	series     = regexp.MustCompile(`(RTX|^RX)-`)
+	brands     = []string{"NVIDIA", "TESLA", "GEFORCE", "QUADRO", "AMD", "INSTINCT", "RADEON"}
 )
 
 // words splits a name, leaving out the maker's.
@@ -66,7 +68,7 @@ func Name(spelled string) string {
 	case m == "" && len(words(spelled)) == 0:
 		return Any
 	case m == "":
-		return strings.ReplaceAll(strings.Join(words(spelled), "-"), "RTX-", "RTX")
+		return series.ReplaceAllString(strings.Join(words(spelled), "-"), "$1")
 	case (m == "A100" || m == "V100") && memory(spelled) == 2*memoryGB[m]:
 		return m + "-" + strconv.Itoa(int(memory(spelled))) + "GB"
 	default:
@@ -77,7 +79,7 @@ func Name(spelled string) string {
 // Matches reports whether the GPU that a site spells as given is of the kind asked for.
 func Matches(want task.Accelerator, spelled string) bool {
 	if want.Name == "" {
-		gb, amd := memory(spelled), strings.HasPrefix(model(spelled), "MI")
+		gb, amd := memory(spelled), isAMD(spelled)
 		return (gb == want.MemoryGB || want.MemoryAtLeast && gb > want.MemoryGB) &&
 			(want.Vendor == "" || want.Vendor == "amd" && amd || want.Vendor == "nvidia" && !amd)
 	}

@@ -14,6 +14,7 @@ func TestNames(t *testing.T) {
 		"h100": "H100", "nvidia_h100_80gb_hbm3": "H100", "NVIDIA A100-SXM4-80GB": "A100-80GB", "a100_40gb": "A100",
 		"Tesla V100-SXM2-32GB": "V100-32GB", "NVIDIA GeForce RTX 4090": "RTX4090", "NVIDIA L40S": "L40S",
 		"a100_3g.20gb": "A100-3G-20GB", "": "GPU", "AMD Instinct MI300X": "MI300X",
+		"Aldebaran/MI200 [Instinct MI210]": "MI210", "AMD Instinct MI355X": "MI355X", "AMD Radeon RX 7900 XTX": "RX7900-XTX", "AMD Radeon PRO W7900": "W7900",
 	} {
 		require.Equal(t, name, Name(spelled), spelled)
 	}
@@ -40,6 +41,8 @@ func TestMatches(t *testing.T) {
 		{task.Accelerator{MemoryGB: 80}, "h200", false},
 		{task.Accelerator{MemoryGB: 80, MemoryAtLeast: true}, "h200", true},
 		{task.Accelerator{MemoryGB: 80, MemoryAtLeast: true, Vendor: "nvidia"}, "mi300x", false},
+		{task.Accelerator{MemoryGB: 48, Vendor: "amd"}, "AMD Radeon PRO W7900", true},
+		{task.Accelerator{Name: "RX7900XTX"}, "Radeon RX 7900 XTX", true},
 		{task.Accelerator{MemoryGB: 1, MemoryAtLeast: true}, "unheard-of", false},
 	} {
 		require.Equal(t, c.match, Matches(c.want, c.spelled), "%v against %q", c.want, c.spelled)

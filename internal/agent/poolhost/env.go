@@ -11,13 +11,6 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 )
 
-const (
-	nvidia = "nvidia"
-	amd    = "amd"
-	// amdDevice is there if AMD's compute driver is.
-	amdDevice = "/dev/kfd"
-)
-
 // withoutSession drops the variables of the login, which the node outlives.
 func withoutSession(env []string) []string {
 	return slices.DeleteFunc(env, func(setting string) bool {
@@ -49,9 +42,11 @@ func indices(gpus []domain.Device, vendor string) []string {
 // gpusInside returns what the node's GPUs are called in CUDA_VISIBLE_DEVICES. Those that
 // are picked at a lower level, by ROCR_VISIBLE_DEVICES or by a container, count from 0.
 func gpusInside(s hostapi.Start) []string {
+	options, _ := splitWords(strings.Join(s.RunOptions, " "))
+	hidden := inEngine(s) && !hasOption(options, "--privileged") // which shows every device
 	var ids []string
 	for i, d := range s.GPUs {
-		if d.Vendor == amd {
+		if d.Vendor == amd || hidden {
 			d.Index = strconv.Itoa(i)
 		}
 		ids = append(ids, d.Index)

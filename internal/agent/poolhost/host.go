@@ -6,11 +6,21 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"syscall"
 	"time"
 
 	"github.com/aloft-run/aloft/internal/agent/poolhost/hostapi"
 )
+
+const (
+	lockName     = "lock"
+	stoppedName  = "stopped"
+	clustersName = "clusters"
+	trialName    = "empty-image"
+)
+
+func agentsName() string { return "aloft-" + strconv.Itoa(os.Getuid()) }
 
 // banLife is far longer than any call can be on its way.
 const banLife = 7 * 24 * time.Hour
@@ -20,6 +30,7 @@ const banLife = 7 * 24 * time.Hour
 //	lock           held while a node is claimed or banned, and while the host leaves
 //	stopped/ID     the allocation may not start
 //	clusters/      see [hostapi.Dir]
+//	empty-image/   what Apptainer is tried on
 //	aloft-UID/     the link's copies of the agent
 type host struct{ dir hostapi.Dir }
 
@@ -31,7 +42,7 @@ func (h host) node(n hostapi.Node) node { return node(h.dir.State(n)) }
 
 // lock fails with fs.ErrNotExist if the folder is gone.
 func (h host) lock() (unlock func(), err error) {
-	f, err := lockFile(h.path("lock"))
+	f, err := lockFile(h.path(lockName))
 	if err != nil {
 		return nil, err
 	}
@@ -57,11 +68,11 @@ func lockFile(path string) (*os.File, error) {
 	return f, nil
 }
 
-func (h host) banPath(n node) string { return h.path("stopped", filepath.Base(string(n))) }
+func (h host) banPath(n node) string { return h.path(stoppedName, filepath.Base(string(n))) }
 
 // ban keeps a node from starting, even after its records have been deleted. The caller has the lock.
 func (h host) ban(n node) error {
-	if err := os.MkdirAll(h.path("stopped"), 0o700); err != nil {
+	if err := os.MkdirAll(h.path(stoppedName), 0o700); err != nil {
 		return err
 	}
 	return os.WriteFile(h.banPath(n), nil, 0o600)
@@ -73,10 +84,10 @@ func (h host) banned(n node) bool {
 }
 
 func (h host) forgetOldBans() {
-	bans, _ := os.ReadDir(h.path("stopped"))
+	bans, _ := os.ReadDir(h.path(stoppedName))
 	for _, ban := range bans {
 		if info, err := ban.Info(); err == nil && time.Since(info.ModTime()) > banLife {
-			_ = os.Remove(h.path("stopped", ban.Name()))
+			_ = os.Remove(h.path(stoppedName, ban.Name()))
 		}
 	}
 }

@@ -8,17 +8,18 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
+	"maps"
 	"net"
 	"os"
 	"os/signal"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/aloft-run/aloft/internal/agent/proc"
+	"github.com/aloft-run/aloft/internal/agent/poolhost/cgroup"
 	"github.com/aloft-run/aloft/internal/agent/statedir"
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
@@ -28,11 +29,6 @@ const (
 	// stopSignal tells a keeper to end its node. SIGTERM does not: it comes to all
 	// processes when the host shuts down, and the agent then has work to do.
 	stopSignal = syscall.SIGUSR1
-	// shimWait is how long the shims of a dead agent get to end its tasks in their own way.
-	shimWait = proc.Grace + 500*time.Millisecond
-	// killWait bounds the wait for processes that not even SIGKILL ends.
-	killWait = 5 * time.Second
-	maxWords = 1500
 )
 
 var (
@@ -90,6 +86,11 @@ func Keep() error {
 		}
 	}()
 	k.record.Ended, err = k.run(ctx)
+	if err := k.node.release(k.record); err != nil {
+		slog.Warn("cannot clean up after the node", "error", err)
+	} else {
+		k.record.Engine, k.record.Cgroups = "", nil
+	}
 	if ctx.Err() != nil {
 		k.record.Ended = context.Cause(ctx).Error()
 	} else if err != nil {
@@ -140,25 +141,30 @@ func (k *keeper) claim() (ours bool, err error) {
 
 // run returns when the node's processes are gone: with the reason, or with an error if it never came up.
 func (k *keeper) run(ctx context.Context) (why string, err error) {
-	config, err := k.furnish()
+	argv, o, b, err := k.prepare(ctx)
 	if err != nil {
 		return "", err
 	}
-	if k.Start.Image != "" {
-		return "", domain.Errorf(domain.ErrNotSupported, "this host cannot run images")
-	}
-	self, err := os.Executable()
+	a, err := launch(k.node, k.lock, argv, o)
 	if err != nil {
 		return "", err
 	}
-	a, err := k.launch([]string{self, AgentArg}, config)
-	if err != nil {
-		return "", err
-	}
-	defer func() { a.end(errors.Is(context.Cause(ctx), errLease)) }()
+	defer func() {
+		if k.record.Port == 0 {
+			a.Signal(syscall.SIGTERM) // a runtime then deletes what it has half unpacked
+		}
+		if !errors.Is(context.Cause(ctx), errLease) {
+			a.dismiss()
+		}
+		a.kill()
+	}()
 
-	if _, err := k.awaitContact(ctx, a); err != nil {
+	contact, err := k.awaitContact(ctx, a)
+	if err != nil {
 		return "", err
+	}
+	if err := b.impose(ctx, contact.PID); err != nil {
+		slog.Warn("the node's limits may not be enforced", "error", err)
 	}
 	if err := k.node.write(k.record); err != nil {
 		return "", err
@@ -174,7 +180,55 @@ func (k *keeper) run(ctx context.Context) (why string, err error) {
 	case exitTerminated:
 		return whySignal, nil
 	}
+	if k.Start.Lease > 0 && uptime() >= k.node.deadline() { // the agent has seen it first
+		return whyLease, nil
+	}
 	return whyLost, nil
+}
+
+// prepare returns the command that runs the agent, its orders, and its bounds. It records what it makes before it does.
+func (k *keeper) prepare(ctx context.Context) (argv []string, o orders, b bounds, err error) {
+	s := k.Start
+	o.Env = gpuVariables(s)
+	if s.Lease > 0 {
+		o.Deadline = k.Asked + s.Lease
+	}
+	if o.Config, err = k.furnish(); err != nil {
+		return nil, o, b, err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return nil, o, b, err
+	}
+	argv = []string{self, AgentArg}
+	if s.Image != "" {
+		c, err := newContainer(s, k.node.name(), self, k.Dir.Cluster(s.Node.Cluster), o.Config.Lasting, o.Config.LoginHome)
+		if err != nil {
+			return nil, o, b, err
+		}
+		maps.Copy(o.Env, loginVariables())
+		if inEngine(s) {
+			if argv, o.OwnCgroup, err = c.engineCommand(ctx); err != nil {
+				return nil, o, b, err
+			}
+			k.record.Engine = c.program
+			return argv, o, b, k.node.write(k.record)
+		}
+		argv = c.apptainerCommand()
+	}
+
+	plan := cgroup.Own().Plan(k.node.name())
+	if k.record.Cgroups = plan.Dirs(); len(plan) > 0 {
+		if err := k.node.write(k.record); err != nil {
+			return nil, o, b, err
+		}
+	}
+	b = bounds{limits: limitsOf(s), scope: k.Scope}
+	if b.groups, err = plan.Make(b.limits); err != nil {
+		slog.Warn("the node's limits may not be enforced", "error", err)
+	}
+	o.Config.MemoryEvents = b.memoryEvents()
+	return argv, o, b, nil
 }
 
 // furnish makes the node's folders, and completes its agent's configuration.
@@ -188,56 +242,8 @@ func (k *keeper) furnish() (agentapi.Config, error) {
 				"set the pool's checkpoint_dir to a folder that the login's user can write on every host", c.Lasting, err)
 		}
 	}
+	c.SpareAgent = true
 	return c, os.MkdirAll(c.Home, 0o700)
-}
-
-// running is an agent, or the runtime that has one inside, and all that is below it.
-type running struct {
-	*proc.Process
-	exited chan struct{}
-	// tether is its standard input, at whose end it exits. So it does not outlive its keeper.
-	tether *os.File
-}
-
-func (k *keeper) launch(argv []string, config agentapi.Config) (*running, error) {
-	launcher, err := proc.NewLauncher(string(k.node))
-	if err != nil {
-		return nil, err
-	}
-	stdin, tether, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	defer stdin.Close()
-	command := proc.Command{Path: argv[0], Args: argv, Env: withoutSession(os.Environ()), Dir: "/"}
-	p, err := launcher.Guard(command, [3]*os.File{stdin, os.Stderr, os.Stderr}, k.lock)
-	if err != nil {
-		return nil, errors.Join(err, tether.Close())
-	}
-	a := &running{Process: p, exited: make(chan struct{}), tether: tether}
-	go func() {
-		p.Wait()
-		close(a.exited)
-	}()
-	go func() { _ = json.NewEncoder(tether).Encode(orders{Config: config, Env: gpuVariables(k.Start)}) }() // its exit tells of a failure
-	return a, nil
-}
-
-// end kills the agent before any task, so that no task's death is journalled as its failure.
-func (a *running) end(atOnce bool) {
-	a.tether.Close()
-	a.Signal(syscall.SIGKILL)
-	if !atOnce {
-		select {
-		case <-a.Gone():
-		case <-time.After(shimWait):
-		}
-	}
-	a.Kill()
-	select {
-	case <-a.Gone():
-	case <-time.After(killWait):
-	}
 }
 
 // awaitContact waits until the agent listens, and notes the port. Unpacking an image may take any time.
@@ -253,17 +259,12 @@ func (k *keeper) awaitContact(ctx context.Context, a *running) (statedir.Contact
 			return statedir.Contact{}, ctx.Err()
 		case <-a.exited:
 			said, _ := os.ReadFile(k.node.logPath())
-			return statedir.Contact{}, fmt.Errorf("the agent did not start: %s", cmp.Or(lastWords(string(said)), "it said nothing; is the disk full?"))
+			words := cmp.Or(lastWords(string(said)), "it said nothing; is the disk full?")
+			if s := k.Start; s.Image != "" {
+				return statedir.Contact{}, domain.Errorf(domain.ErrInvalid, "%s could not run the image %s: %s", s.Runtime, s.Image, words)
+			}
+			return statedir.Contact{}, fmt.Errorf("the agent did not start: %s", words)
 		case <-time.After(pause(began)):
 		}
 	}
-}
-
-// lastWords is the end of what a program printed, fit for a message.
-func lastWords(said string) string {
-	said = strings.TrimSpace(said)
-	if len(said) > maxWords {
-		said = "…" + said[len(said)-maxWords:]
-	}
-	return strings.ToValidUTF8(said, "")
 }

@@ -4,20 +4,68 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 
+	"github.com/aloft-run/aloft/internal/agent/poolhost/hostapi"
 	"github.com/aloft-run/aloft/internal/filesync"
 )
 
+// sweepScript removes the folder $1 once its NFS ghosts have gone, within a minute, and then the other empty folders.
+const sweepScript = `n=0
+while [ -d "$1" ] && [ $((n += 1)) -le 60 ]; do sleep 1; rm -f "$1"/.nfs*; rmdir "$1"; done
+rmdir "$@"`
+
+// leave deletes what it knows by name, and folders only when they are empty.
 func (h host) leave() error {
-	unlock, err := h.lock()
-	if err == nil {
-		defer unlock()
-	} else if !errors.Is(err, fs.ErrNotExist) {
+	if err := errors.Join(h.vacate(), h.dropAgents()); err != nil {
 		return err
 	}
-	clusters, err := folders(h.path("clusters"))
+	if syscall.Rmdir(string(h.dir)) != nil { // a start may have slipped in
+		if err := h.vacate(); err != nil {
+			return err
+		}
+	}
+	pool := filepath.Dir(string(h.dir))
+	others, err := folders(pool)
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(others, func(dir string) bool { return dir != h.dir.Checkpoints() && !(host{hostapi.Dir(dir)}).hasLeft() }) {
+		if err := filesync.RemoveAll(h.dir.Checkpoints()); err != nil {
+			return err
+		}
+	}
+
+	dirs := []string{h.path(agentsName()), string(h.dir), pool}
+	if pools := filepath.Dir(pool); strings.HasSuffix(pools, "/.aloft/pools") {
+		dirs = append(dirs, pools, filepath.Dir(pools))
+	}
+	for _, dir := range dirs {
+		_ = syscall.Rmdir(dir) // unless it is still in use
+	}
+	if _, err := os.Stat(dirs[0]); err != nil {
+		return nil
+	}
+	// NFS keeps the agent's file until the relay has exited.
+	sweep := exec.Command("/bin/sh", append([]string{"-c", sweepScript, "aloft-sweep"}, dirs...)...)
+	sweep.Dir, sweep.SysProcAttr = "/", &syscall.SysProcAttr{Setsid: true}
+	return sweep.Start()
+}
+
+// vacate ends every node, and deletes all but the agents.
+func (h host) vacate() error {
+	unlock, err := h.lock()
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer unlock()
+	clusters, err := folders(h.path(clustersName))
 	if err != nil {
 		return err
 	}
@@ -25,29 +73,49 @@ func (h host) leave() error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(stopAll(nodes), filesync.RemoveAll(string(h.dir))); err != nil {
+	if err := stopAll(nodes); err != nil {
 		return err
 	}
-	pool := filepath.Dir(string(h.dir))
-	if left, _ := os.ReadDir(pool); len(left) == 1 && filepath.Join(pool, left[0].Name()) == h.dir.Checkpoints() {
-		if err := filesync.RemoveAll(h.dir.Checkpoints()); err != nil {
+	for _, name := range []string{clustersName, stoppedName, trialName, lockName} {
+		if err := filesync.RemoveAll(h.path(name)); err != nil {
 			return err
 		}
-	}
-	for _, dir := range madeFor(pool) {
-		_ = syscall.Rmdir(dir) // unless it is still in use
 	}
 	return nil
 }
 
-// madeFor returns the pool's folder, and those above it that are Aloft's.
-func madeFor(pool string) []string {
-	parent := filepath.Dir(pool)
-	switch {
-	case filepath.Base(parent) == ownFolder():
-		return []string{pool, parent}
-	case filepath.Base(parent) == "pools" && filepath.Base(filepath.Dir(parent)) == ".aloft":
-		return []string{pool, parent, filepath.Dir(parent)}
+// isGhost reports whether a file is one that NFS keeps in place of a deleted one that is still open.
+func isGhost(e fs.DirEntry) bool { return strings.HasPrefix(e.Name(), ".nfs") }
+
+// dropAgents deletes the link's copies of the agent, and this one if the link had to put it elsewhere.
+func (h host) dropAgents() error {
+	entries, _ := os.ReadDir(h.path(agentsName()))
+	for _, e := range slices.DeleteFunc(entries, isGhost) {
+		if err := os.RemoveAll(h.path(agentsName(), e.Name())); err != nil {
+			return err
+		}
 	}
-	return []string{pool}
+	_ = syscall.Rmdir(h.path(agentsName()))
+	self, err := os.Executable()
+	if err != nil || !agentName.MatchString(filepath.Base(self)) {
+		return err
+	}
+	if err := os.Remove(self); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if dir := filepath.Dir(self); filepath.Base(dir) == agentsName() || strings.HasSuffix(dir, "/.aloft/bin") {
+		_ = syscall.Rmdir(dir)
+	}
+	return nil
+}
+
+// hasLeft reports whether the folder holds only what is about to be swept.
+func (h host) hasLeft() bool {
+	entries, err := os.ReadDir(string(h.dir))
+	if err != nil {
+		return errors.Is(err, fs.ErrNotExist)
+	}
+	agents, _ := os.ReadDir(h.path(agentsName()))
+	return len(slices.DeleteFunc(agents, isGhost)) == 0 &&
+		!slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() != agentsName() && !isGhost(e) })
 }

@@ -1,8 +1,10 @@
 package poolhost
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -31,6 +33,9 @@ func (n node) recordPath() string { return filepath.Join(string(n), "keeper.json
 func (n node) logPath() string    { return filepath.Join(string(n), "agent.log") }
 func (n node) leasePath() string  { return filepath.Join(string(n), "lease") }
 
+// name is that of the node's cgroups and container. Hosts that share a kernel differ in it.
+func (n node) name() string { return fmt.Sprintf("aloft-%.8x", sha256.Sum256([]byte(n))) }
+
 // lockPath is locked for as long as the keeper, or any process below it, lives.
 func (n node) lockPath() string { return filepath.Join(string(n), "keeper.lock") }
 
@@ -39,6 +44,9 @@ type record struct {
 	Boot  string        `json:"boot"`
 	PID   int           `json:"pid"`
 	Lease time.Duration `json:"lease,omitempty"`
+	// Cgroups, and a container of the program Engine, may be left to remove.
+	Cgroups []string `json:"cgroups,omitempty"`
+	Engine  string   `json:"engine,omitempty"`
 	// Port is set once the agent listens, within its limits.
 	Port int `json:"port,omitempty"`
 	// Ended says why it no longer runs, and Failure why it never did.

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/aloft-run/aloft/internal/agent"
+	"github.com/aloft-run/aloft/internal/agent/poolhost/cgroup"
 	"github.com/aloft-run/aloft/internal/agentapi"
 )
 
@@ -18,6 +20,9 @@ const AgentArg = "host-agent"
 const (
 	exitTerminated = 143
 	exitCutOff     = 137
+
+	// keeperFirst is how long the keeper has to act on a lease that has run out. It cannot if Docker's daemon hangs.
+	keeperFirst = time.Second
 )
 
 // orders is what a keeper tells its agent.
@@ -25,6 +30,10 @@ type orders struct {
 	Config agentapi.Config
 	// Env goes over the environment that the agent finds, which may be an image's.
 	Env map[string]string
+	// OwnCgroup says that the agent will find itself in a cgroup that limits the node's memory.
+	OwnCgroup bool
+	// Deadline is when the lease runs out unless it is renewed, or 0.
+	Deadline time.Duration
 }
 
 // Serve runs a node's agent for as long as its keeper holds its standard input open.
@@ -37,6 +46,16 @@ func Serve() error {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		os.Exit(exitCutOff)
 	}()
+	if o.Deadline > 0 {
+		go func() {
+			<-node(o.Config.StateDir).watchLease(o.Deadline)
+			time.Sleep(keeperFirst)
+			os.Exit(exitCutOff)
+		}()
+	}
+	if o.OwnCgroup {
+		o.Config.MemoryEvents = cgroup.Own().MemoryEvents()
+	}
 	if err := setEnvironment(o.Env); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package poolhost
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -33,6 +34,8 @@ type briefing struct {
 	Start hostapi.Start
 	// Asked is the [uptime] from which the lease counts.
 	Asked time.Duration
+	// Scope is the one that the keeper is started in, if any.
+	Scope scope
 }
 
 var errStopped = domain.Errorf(domain.ErrUnavailable, "the node has been stopped on this host, and does not start again")
@@ -44,7 +47,7 @@ func (h host) start(s hostapi.Start) (hostapi.Reply, error) {
 		return hostapi.Reply{}, err
 	}
 	if _, err := n.read(); errors.Is(err, fs.ErrNotExist) {
-		if err := spawn(b); err != nil {
+		if err := spawnAnyhow(b); err != nil {
 			return hostapi.Reply{}, err
 		}
 	}
@@ -64,6 +67,18 @@ func (h host) start(s hostapi.Start) (hostapi.Reply, error) {
 	}
 }
 
+// spawnAnyhow prefers a scope, which brings limits and is safe from logind, but does without one.
+func spawnAnyhow(b briefing) error {
+	if lingers(context.Background()) {
+		b.Scope = newScope()
+		if err := spawn(b); err == nil || domain.KindOf(err) != "" {
+			return err
+		}
+		b.Scope = ""
+	}
+	return spawn(b)
+}
+
 // claimed is a keeper's standard output.
 type claimed struct{ Refusal *domain.Error }
 
@@ -78,7 +93,11 @@ func spawn(b briefing) error {
 		return err
 	}
 	var complaint strings.Builder
-	cmd := exec.Command(self, hostapi.NodeArg)
+	argv := []string{self, hostapi.NodeArg}
+	if b.Scope != "" {
+		argv = b.Scope.around(argv...)
+	}
+	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Stdin, cmd.Dir, cmd.SysProcAttr = bytes.NewReader(input), "/", &syscall.SysProcAttr{Setsid: true}
 	stdout, err := cmd.StdoutPipe()
 	if err != nil {

@@ -2,28 +2,28 @@ package poolhost
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"net"
 	"os"
-	"os/exec"
+	"path/filepath"
+	"regexp"
 	"runtime"
-	"strconv"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/aloft-run/aloft/internal/agent/poolhost/cgroup"
 	"github.com/aloft-run/aloft/internal/domain"
 )
 
-const probeTimeout = 20 * time.Second
-
-// ownFolder is the name of the account's folder in one that others may share.
-func ownFolder() string { return "aloft-" + strconv.Itoa(os.Getuid()) }
+// uploadLife is the age at which half of an agent is taken to have been given up.
+const uploadLife = time.Hour
 
 func (h host) stock() (*domain.Stock, error) {
-	if err := os.MkdirAll(h.path("clusters"), 0o700); err != nil {
-		return nil, domain.Errorf(domain.ErrInvalid, "%v; set the pool's workdir to a folder that the login's user can write", err)
+	if err := h.settle(); err != nil {
+		return nil, domain.Errorf(domain.ErrInvalid, "%v; set the pool's workdir to a local folder that the login's user can write", err)
 	}
 	boot, err := bootID()
 	if err != nil {
@@ -33,46 +33,100 @@ func (h host) stock() (*domain.Stock, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &domain.Stock{Boot: boot, IP: ownIP(), CPUs: float64(runtime.NumCPU()), MemoryGB: math.Floor(float64(memory)/(1<<30)*10) / 10}
-	s.Hostname, _ = os.Hostname()
-	said, err := ask("nvidia-smi", "--query-gpu=index,name", "--format=csv,noheader")
-	if err != nil && !errors.Is(err, exec.ErrNotFound) {
-		s.Warnings = append(s.Warnings, err.Error())
+	own := cgroup.Own()
+	s := &domain.Stock{
+		Boot: boot, IP: ownIP(),
+		CPUs:     math.Floor(min(float64(runtime.NumCPU()), own.Ceiling(cgroup.CPU))*100) / 100, // NumCPU heeds the affinity
+		MemoryGB: math.Floor(min(float64(memory), own.Ceiling(cgroup.Memory))/gigabyte*10) / 10,
 	}
-	for line := range strings.Lines(said) {
-		if index, model, ok := strings.Cut(line, ","); ok {
-			s.GPUs = append(s.GPUs, domain.Device{Index: index, Model: strings.TrimSpace(model), Vendor: nvidia})
+	s.Hostname, _ = os.Hostname() // only for show
+
+	var (
+		ctx               = context.Background()
+		probes            sync.WaitGroup
+		limits            enforcement
+		amds              []domain.Device
+		nvidiaErr, amdErr error
+	)
+	probes.Go(func() { s.GPUs, nvidiaErr = nvidiaGPUs(ctx) })
+	probes.Go(func() { amds, amdErr = amdGPUs(ctx) })
+	probes.Go(func() { s.Runtimes = h.runtimes(ctx) })
+	probes.Go(func() { limits = probeLimits(ctx) })
+	probes.Go(h.dropOldAgents)
+	probes.Wait()
+
+	for _, fault := range []error{nvidiaErr, amdErr} {
+		if fault != nil {
+			s.Warnings = append(s.Warnings, fmt.Sprintf("GPUs may be missing: %v", fault))
 		}
+	}
+	if len(s.GPUs) == 0 {
+		s.GPUs = amds
+	} else if len(amds) > 0 { // both count from 0, and obey CUDA_VISIBLE_DEVICES
+		s.Warnings = append(s.Warnings, "it has GPUs of NVIDIA and of AMD; only NVIDIA's are used")
+	}
+	if s.Enforced, s.Unenforced = limits.enforced, limits.unenforced; limits.warning != "" {
+		s.Warnings = append(s.Warnings, limits.warning)
 	}
 	return s, nil
 }
 
-func ask(program string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
-	defer cancel()
-	out, err := exec.CommandContext(ctx, program, args...).Output()
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", program, err)
+// settle makes the host's folder, and tries the kind of lock that nodes need.
+func (h host) settle() error {
+	if err := os.MkdirAll(h.path(clustersName), 0o700); err != nil {
+		return err
 	}
-	return string(out), nil
+	unlock, err := h.lock()
+	if err == nil {
+		unlock()
+	}
+	return err
 }
 
-// ownIP returns the address that the login arrived at, or else any at which others may reach the host.
-func ownIP() string {
-	var candidates []net.IP
-	if fields := strings.Fields(os.Getenv("SSH_CONNECTION")); len(fields) == 4 {
-		candidates = append(candidates, net.ParseIP(fields[2]))
+// agentName is the form of protocol.AgentName.
+var agentName = regexp.MustCompile(`^aloft-agent-[0-9a-f]{16}$`)
+
+// dropOldAgents deletes the copies of other builds. A node that runs one needs its file no longer.
+func (h host) dropOldAgents() {
+	self, err := os.Executable()
+	if err != nil {
+		return
 	}
-	addrs, _ := net.InterfaceAddrs()
-	for _, addr := range addrs {
-		if network, ok := addr.(*net.IPNet); ok {
-			candidates = append(candidates, network.IP)
+	entries, _ := os.ReadDir(h.path(agentsName()))
+	for _, e := range entries {
+		info, err := e.Info()
+		abandoned := err == nil && strings.HasPrefix(e.Name(), ".part-") && time.Since(info.ModTime()) > uploadLife
+		if abandoned || agentName.MatchString(e.Name()) && e.Name() != filepath.Base(self) {
+			_ = os.Remove(h.path(agentsName(), e.Name()))
 		}
 	}
-	for _, ip := range candidates {
-		if ip.IsGlobalUnicast() {
+}
+
+// bridge matches the interfaces that lead only to a host's own containers and virtual machines.
+var bridge = regexp.MustCompile(`^(docker|podman|br-|virbr|veth|cni|lx[cd]br)`)
+
+// ownIP returns the address that the login arrived at, or else one at which others may reach the host.
+func ownIP() string {
+	if fields := strings.Fields(os.Getenv("SSH_CONNECTION")); len(fields) == 4 {
+		if ip := net.ParseIP(fields[2]); ip.IsGlobalUnicast() {
 			return ip.String()
 		}
 	}
-	return "127.0.0.1"
+	var found []net.IP
+	interfaces, _ := net.Interfaces() // if these fail, they have nothing to offer
+	for _, i := range interfaces {
+		if i.Flags&net.FlagUp == 0 || bridge.MatchString(i.Name) {
+			continue
+		}
+		addrs, _ := i.Addrs()
+		for _, addr := range addrs {
+			if network, ok := addr.(*net.IPNet); ok && network.IP.IsGlobalUnicast() {
+				found = append(found, network.IP)
+			}
+		}
+	}
+	if len(found) == 0 {
+		return "127.0.0.1"
+	}
+	return found[max(0, slices.IndexFunc(found, func(ip net.IP) bool { return ip.To4() != nil }))].String()
 }

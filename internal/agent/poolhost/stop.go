@@ -10,7 +10,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/aloft-run/aloft/internal/agent/poolhost/cgroup"
 	"github.com/aloft-run/aloft/internal/agent/poolhost/hostapi"
+	"github.com/aloft-run/aloft/internal/agent/statedir"
 	"github.com/aloft-run/aloft/internal/filesync"
 )
 
@@ -54,9 +56,36 @@ func (n node) stop() error {
 		return err
 	}
 	if r.Boot == boot {
-		return n.dismiss(r)
+		if err := n.dismiss(r); err != nil {
+			return err
+		}
+		if r, err = n.read(); errors.Is(err, fs.ErrNotExist) { // a twin has cleared it
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	// An engine that does not answer holds nothing up, if its container is known to have ended.
+	if err := n.release(r); err != nil && r.Boot == boot {
+		if alive, _ := statedir.Alive(string(n)); alive || r.Engine == "" {
+			return err
+		}
 	}
 	return nil
+}
+
+// release removes the node's container or cgroups, with whatever is still in them.
+func (n node) release(r record) error {
+	var faults error
+	if r.Engine != "" {
+		faults = removeContainer(r.Engine, n.name())
+	}
+	for _, dir := range r.Cgroups {
+		if filepath.Base(dir) == n.name() {
+			faults = errors.Join(faults, cgroup.Remove(dir))
+		}
+	}
+	return faults
 }
 
 // dismiss tells a node's keeper to end it, and waits until all of its processes are gone.

@@ -49,6 +49,8 @@ type Command struct {
 	Input string
 	// Linger keeps what the program leaves behind, if it succeeds, until [Process.Stop].
 	Linger bool
+	// Expendable puts the program ahead of the agent when the kernel picks a process to kill for memory. It needs an Input.
+	Expendable bool
 }
 
 // order is a command and the way to start it.

@@ -113,6 +113,8 @@ func (t *tree) start(c order) error {
 	if err := adoptOrphans(); err != nil {
 		return err
 	}
+	begun := make(chan struct{}) // the program starts nothing before it has read its input
+	defer close(begun)
 	if c.Input != "" {
 		r, w, err := os.Pipe()
 		if err != nil {
@@ -120,6 +122,7 @@ func (t *tree) start(c order) error {
 		}
 		defer r.Close()
 		go func() {
+			<-begun
 			_, _ = io.WriteString(w, c.Input)
 			w.Close()
 		}()
@@ -127,6 +130,9 @@ func (t *tree) start(c order) error {
 	}
 	var err error
 	t.leader, err = syscall.ForkExec(c.Path, c.Args, attr)
+	if err == nil && c.Expendable {
+		offerToOOMKiller(t.leader)
+	}
 	return err
 }
 

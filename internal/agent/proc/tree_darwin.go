@@ -31,6 +31,8 @@ func pinExecutable(dir string) (string, error) {
 
 func adoptOrphans() error { return nil }
 
+func offerToOOMKiller(int) {}
+
 func (t *tree) empty() bool { return t.childless && syscall.Kill(-t.leader, 0) != nil }
 
 func (t *tree) terminate() {

@@ -28,6 +28,16 @@ func adoptOrphans() error {
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 }
 
+// offerToOOMKiller makes a process count as if it used half of all memory more, which needs no privilege.
+func offerToOOMKiller(pid int) {
+	const score = 500
+	path := "/proc/" + strconv.Itoa(pid) + "/oom_score_adj"
+	data, _ := os.ReadFile(path)
+	if current, _ := strconv.Atoi(strings.TrimSpace(string(data))); current < score {
+		_ = os.WriteFile(path, []byte(strconv.Itoa(score)), 0)
+	}
+}
+
 func (t *tree) empty() bool { return t.childless }
 
 // terminate tries the process group first. That is most often the whole tree, and finding the rest means reading all of /proc.

@@ -79,7 +79,7 @@ type Stock struct{}
 // agent outlives the call and the login. A node that has ended, or been stopped, never starts again.
 type Start struct {
 	Node Node
-	// Agent lacks StateDir, Home, LoginHome and MemoryEvents, which the host fills in.
+	// Agent lacks StateDir, Home, LoginHome, MemoryEvents and SpareAgent, which the host fills in.
 	Agent    agentapi.Config
 	CPUs     float64
 	MemoryGB float64
