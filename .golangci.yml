@@ -10,17 +10,17 @@ linters:
     - errorlint
     - gocritic
     - misspell
-    - nolintlint
     - revive
     - unconvert
     - unparam
-  settings:
-    nolintlint:
-      require-explanation: true
-      require-specific: true
+  # Exceptions go here, and `make lint` refuses nolint comments. The linter's cache
+  # holds absolute paths, so a checkout that shares it with another may not find them.
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      - linters: [bodyclose] # the reply is read to its end, or its channel is closed
+        path: internal/agentapi/carrier\.go
 
 formatters:
   enable:

@@ -47,7 +47,7 @@ func (s *server) interactiveAuth(c echo.Context) error {
 	}
 	ws, err := new(websocket.Upgrader).Upgrade(c.Response(), c.Request(), nil)
 	if err != nil {
-		return nil //nolint:nilerr // Upgrade has answered
+		return nil // Upgrade has answered
 	}
 	defer ws.Close()
 	if login != nil {

@@ -48,7 +48,7 @@ func (nodeSite) Dial(_ context.Context, _ domain.Allocation, rank int) (net.Conn
 	near, far := net.Pipe()
 	switch rank {
 	case 0:
-		go io.Copy(far, far) //nolint:errcheck // it ends with the session
+		go func() { _, _ = io.Copy(far, far) }() // it ends with the session
 	case 1:
 		far.Close()
 	case 2:

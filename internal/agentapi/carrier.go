@@ -69,7 +69,7 @@ func (c *carrier) exchange(req *http.Request, done chan<- outcome) {
 	if unsent != nil {
 		ch.Close()
 	}
-	reply, err := http.ReadResponse(ch.replies, req) //nolint:bodyclose // it is read to its end, or its channel is closed
+	reply, err := http.ReadResponse(ch.replies, req) // it is read to its end, or its channel is closed
 	if err == nil {
 		source, spent := reply.Body, reply.Close
 		reply.Body = body

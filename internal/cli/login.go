@@ -106,7 +106,7 @@ func (a *app) answerLogin(ctx context.Context, session string) error {
 		return nil
 	}
 	if before, err := term.MakeRaw(int(keys.Fd())); err == nil { // it fails for a pipe
-		defer term.Restore(int(keys.Fd()), before) //nolint:errcheck // there is nothing more to try
+		defer func() { _ = term.Restore(int(keys.Fd()), before) }() // there is nothing more to try
 	}
 
 	ctx, over := context.WithCancel(ctx)

@@ -171,7 +171,7 @@ func (l *login) keepAlive(c *connection, h sshconfig.Host) {
 		if c.wire.heard.Swap(false) {
 			misses = 0
 		} else if misses++; misses == 1 {
-			go c.SendRequest("keepalive@openssh.com", true, nil) //nolint:errcheck // only the silence matters
+			go func() { _, _, _ = c.SendRequest("keepalive@openssh.com", true, nil) }() // only the silence matters
 		}
 	}
 	l.abort(fmt.Errorf("%s has fallen silent", describe(h)))

@@ -30,6 +30,6 @@ func (m *Metrics) Publish(port uint16) (stop func(), err error) {
 	mux := http.NewServeMux()
 	mux.Handle("GET "+Path, m)
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: headerTimeout}
-	go server.Serve(listener) //nolint:errcheck // it ends only when we close it
+	go func() { _ = server.Serve(listener) }() // it ends only when we close it
 	return func() { server.Close() }, nil
 }

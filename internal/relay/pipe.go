@@ -172,7 +172,7 @@ func (p *pipe) explain(err error) error {
 
 func (p *pipe) Close() error {
 	p.hangUp.Do(func() {
-		go call[struct{}](context.Background(), p.client, protocol.PathHangUp, p.StreamID()) //nolint:errcheck // fails only with the link, whose loss ends the pipe too
+		go func() { _, _ = call[struct{}](context.Background(), p.client, protocol.PathHangUp, p.StreamID()) }() // fails only with the link, whose loss ends the pipe too
 	})
 	return p.Conn.Close()
 }

@@ -145,7 +145,7 @@ func (d database) create(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer tx.Rollback() //nolint:errcheck // does nothing after the commit
+	defer func() { _ = tx.Rollback() }() // does nothing after the commit
 	if err := schema.SetupSchemaOnDB(txAdmin{tx: tx}); err != nil {
 		return err
 	}

@@ -111,7 +111,7 @@ func (p *Process) watch(read func()) *Process {
 	p.done = make(chan struct{})
 	go func() {
 		defer close(p.done)
-		defer p.cmd.Wait() //nolint:errcheck // ProcessState has the outcome
+		defer func() { _ = p.cmd.Wait() }() // ProcessState has the outcome
 		read()
 	}()
 	p.w.mu.Lock()

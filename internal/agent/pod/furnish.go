@@ -25,7 +25,7 @@ func furnish(call poddir.Call) (agentapi.Config, []string, error) {
 		config.LoginHome = home
 	}
 	for _, volume := range call.Lasting {
-		if dir := filepath.Join(volume, lastingName); os.MkdirAll(dir, 0o777) == nil && writable(dir) { //nolint:gosec // later attempts may run as another user
+		if dir := filepath.Join(volume, lastingName); os.MkdirAll(dir, 0o777) == nil && writable(dir) { // later attempts may run as another user
 			config.Lasting = dir
 			break
 		}

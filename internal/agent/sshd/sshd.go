@@ -67,7 +67,7 @@ func Serve(listener net.Listener, keys agentapi.Keys, api http.Handler, users Us
 		api:      &http.Server{Handler: api},
 		channels: &channelListener{addr: listener.Addr(), conns: make(chan net.Conn), closed: make(chan struct{})},
 	}
-	go s.api.Serve(s.channels) //nolint:errcheck // it ends only when we close it
+	go func() { _ = s.api.Serve(s.channels) }() // it ends only when we close it
 	go s.accept()
 	return s, nil
 }

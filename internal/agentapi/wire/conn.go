@@ -71,7 +71,7 @@ func (c *WatchedConn) Tend(session ssh.Conn, requests <-chan *ssh.Request, patie
 			if !open {
 				return
 			}
-			go request.Reply(false, nil) //nolint:errcheck // a write that hangs or fails shows as silence
+			go func() { _ = request.Reply(false, nil) }() // a write that hangs or fails shows as silence
 			continue
 		case <-tick.C:
 		}
@@ -80,7 +80,7 @@ func (c *WatchedConn) Tend(session ssh.Conn, requests <-chan *ssh.Request, patie
 			continue
 		}
 		if misses++; misses == 1 {
-			go session.SendRequest("keepalive@openssh.com", true, nil) //nolint:errcheck // only the silence matters
+			go func() { _, _, _ = session.SendRequest("keepalive@openssh.com", true, nil) }() // only the silence matters
 		}
 	}
 }

@@ -47,7 +47,7 @@ func (s *site) Release(ctx context.Context, a domain.Allocation) error {
 	head := podName(a, 0)
 	if seen, known := w.look(head); known && seen[0].running() && !seen[0].nodeLost() {
 		halting, cancel := context.WithTimeout(ctx, haltPatience)
-		go s.call(halting, k, head, poddir.Call{Halt: true}) //nolint:errcheck // its end cuts the answer off
+		go func() { _, _ = s.call(halting, k, head, poddir.Call{Halt: true}) }() // its end cuts the answer off
 		w.until(halting, haltPatience, func() bool { return len(unfinished(head)) == 0 })
 		cancel()
 	}

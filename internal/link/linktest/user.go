@@ -53,7 +53,7 @@ func (u *User) respond(terminal net.Conn) {
 		u.mu.Lock()
 		u.screen.Write(buf[:n])
 		if strings.HasSuffix(string(buf[:n]), ": ") && len(u.Keys) > 0 {
-			go io.WriteString(terminal, u.Keys[0]) //nolint:errcheck // the login may not want it all
+			go func(keys string) { _, _ = io.WriteString(terminal, keys) }(u.Keys[0]) // the login may not want it all
 			u.Keys = u.Keys[1:]
 		}
 		u.mu.Unlock()

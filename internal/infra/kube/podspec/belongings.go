@@ -137,7 +137,7 @@ func (s *Shape) Belongings(head *corev1.Pod, group string) []runtime.Object {
 		service.Spec.Type = corev1.ServiceTypeClusterIP
 	}
 	for _, r := range s.want.Ports {
-		for port := int32(r.From); port <= int32(r.To); port++ { //nolint:gosec // ports have 16 bits
+		for port := int32(r.From); port <= int32(r.To); port++ { // ports have 16 bits
 			service.Spec.Ports = append(service.Spec.Ports, corev1.ServicePort{
 				Name: "port-" + strconv.Itoa(int(port)), Protocol: corev1.ProtocolTCP, Port: port, TargetPort: intstr.FromInt32(port),
 			})
