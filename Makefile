@@ -9,6 +9,7 @@
 # make bench-scale  measure the server with 1,000 real jobs and 10,000 simulated ones
 # make chaos   kill the server and its jobs' nodes at random, for some minutes
 # make histories  record workflow histories for the replay test
+# make histories-sites  as root, record those of SSH node pools
 # make lint    run go vet, golangci-lint and workflowcheck
 # make clean   remove bin/
 
@@ -33,7 +34,8 @@ AGENTS := bin/aloft-agent-linux-amd64 bin/aloft-agent-linux-arm64
 WORKFLOWCHECK_VERSION := v0.6.0
 WORKFLOWCHECK := bin/tools/workflowcheck-$(WORKFLOWCHECK_VERSION)/workflowcheck
 
-.PHONY: build agents $(AGENTS) hello test test-sites soak bench bench-sites bench-scale chaos histories lint clean
+.PHONY: build agents $(AGENTS) hello test test-sites soak bench bench-sites bench-scale chaos histories histories-sites lint clean
+.PHONY: install-sites slurm-site-up kube-site-up test-on-slurm test-beside-slurm
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -49,20 +51,40 @@ hello: build
 # Property tests are seeded; `make test RAPID_SEED=0` draws a new seed.
 export RAPID_SEED ?= 1
 
-test test-sites soak bench bench-sites bench-scale chaos histories: export ALOFT_TEST_BIN := $(CURDIR)/bin
+test test-sites soak bench bench-sites bench-scale chaos histories histories-sites: export ALOFT_TEST_BIN := $(CURDIR)/bin
 
 # The tests under test/ run other programs, whose changes Go's test cache cannot see.
 test: build
 	$(TEST) $$($(GO) list ./... | grep -v '^github.com/aloft-run/aloft/test/')
 	$(TEST) -count=1 -timeout 30m ./test/...
 
+# Makes the two targets that follow it at once.
+SIDE_BY_SIDE = $(MAKE) --no-print-directory --jobs=2 --keep-going
+
+# One after the other, since both use apt.
+install-sites:
+	test/sites/slurm-site install
+	test/sites/kube-site install
+
+slurm-site-up kube-site-up: %-up: install-sites
+	test/sites/$* up
+
 # Brings the sites up for the command that follows, and takes them down however that ends.
 WITH_SITES = trap 'test/sites/slurm-site down; test/sites/kube-site down' EXIT; trap 'exit 130' HUP INT TERM; \
-	test/sites/slurm-site up && test/sites/kube-site up &&
+	$(SIDE_BY_SIDE) slurm-site-up kube-site-up &&
 
-# One package at a time: they share the sites.
 test-sites: build
-	$(WITH_SITES) $(TEST) -tags sites -count=1 -timeout 30m -p 1 ./test/sites/...
+	$(WITH_SITES) $(SIDE_BY_SIDE) test-on-slurm test-beside-slurm
+
+# The packages that use Slurm's hosts take turns. The rest have other hosts, and run meanwhile.
+SITE_TEST    = $(TEST) -tags sites -count=1 -timeout 30m -p 1
+BESIDE_SLURM = $(addprefix github.com/aloft-run/aloft/test/sites/,pool kube)
+
+test-on-slurm:
+	$(SITE_TEST) $(filter-out $(BESIDE_SLURM),$(shell $(GO) list -e -tags sites ./test/sites/...))
+
+test-beside-slurm:
+	$(SITE_TEST) $(BESIDE_SLURM)
 
 # How long the link stays cut, a job stays in the queue and a shell stays idle.
 SOAK ?= 10m
@@ -75,7 +97,7 @@ bench: build
 	$(GO) run ./test/bench
 
 bench-sites: build
-	$(WITH_SITES) $(GO) run ./test/bench slurm kube
+	$(WITH_SITES) $(GO) run ./test/bench slurm kube pool
 
 bench-scale: build
 	$(GO) run ./test/bench scale
@@ -89,6 +111,9 @@ chaos: build
 
 histories: build
 	$(TEST) ./test/e2e -count=1 -run '^TestHistoriesReplay$$' -keep-histories $(CURDIR)/workflows/testdata
+
+histories-sites: build
+	$(WITH_SITES) $(SITE_TEST) ./test/sites/pool -keep-histories $(CURDIR)/workflows/testdata
 
 lint: $(WORKFLOWCHECK)
 	! grep -rn --include='*.go' //nolint .

@@ -16,6 +16,7 @@ import (
 func TestAJobThatLosesItsSlurmNodesFinishesOnKubernetes(t *testing.T) {
 	t.Parallel()
 	kube := kubesite.Get(t)
+	kube.Share() // its own tests run meanwhile
 	namespace := kube.Namespace()
 	l := newLab(t, site.PortKey)
 	kube.Equip(l.World, namespace)

@@ -35,12 +35,18 @@ type lab struct {
 // newLab is for a test that runs beside others, and so leaves the site as it is.
 func newLab(t *testing.T) *lab {
 	t.Parallel()
-	return soleLab(t)
+	return labOn(t, kubesite.Get(t))
 }
 
 // soleLab is for a test that has the site to itself. Those run first.
 func soleLab(t *testing.T) *lab {
-	l := &lab{t: t, site: kubesite.Get(t)}
+	site := kubesite.Get(t)
+	site.Reserve()
+	return labOn(t, site)
+}
+
+func labOn(t *testing.T, site *kubesite.Site) *lab {
+	l := &lab{t: t, site: site}
 	l.ns = l.site.Namespace()
 	t.Cleanup(l.awaitEmpty) // after the world has taken its clusters down
 	l.World = harness.New(t)

@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/stretchr/testify/require"
 
@@ -46,6 +47,20 @@ func Get(t harness.T) *Site {
 	env := s.run("", "bash", "-ec", `vars=$("$0" env); eval "$vars"; echo "$KUBECONFIG"; command -v kubectl`, script())
 	s.Kubeconfig, s.KubectlPath, _ = strings.Cut(env, "\n")
 	return s
+}
+
+// Share keeps tests that break the site, in any process, from running until this one ends.
+func (s *Site) Share() { s.hold(syscall.LOCK_SH) }
+
+// Reserve is for a test that breaks the site. It waits for those that [Site.Share] it.
+func (s *Site) Reserve() { s.hold(syscall.LOCK_EX) }
+
+func (s *Site) hold(how int) {
+	s.t.Helper()
+	lock, err := os.Open(s.Kubeconfig)
+	require.NoError(s.t, err)
+	s.t.Cleanup(func() { lock.Close() })
+	require.NoError(s.t, syscall.Flock(int(lock.Fd()), how))
 }
 
 // Up reports whether the site runs, and this user may use it.
