@@ -107,6 +107,9 @@ func sizesOn(stock domain.Stock, want task.Resources) (sizes []domain.Placement)
 		size := domain.Placement{GPU: name}
 		const hundredths = 100
 		size.CPUs, size.MemoryGB, size.GPUs = infra.Size(want, math.Floor(stock.CPUs*share*hundredths)/hundredths, max(stock.MemoryGB*share, 1))
+		if want.Memory.GB == 0 {
+			size.MemoryGB = min(size.MemoryGB, stock.MemoryGB)
+		}
 		if size.CPUs <= stock.CPUs+slack && size.MemoryGB <= stock.MemoryGB+slack {
 			sizes = append(sizes, size)
 		}
