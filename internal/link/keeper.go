@@ -68,6 +68,13 @@ func (k *Keeper) NeedsLogin() bool {
 	return k.needsLogin
 }
 
+// Asked reports whether the present link took an answer from the user.
+func (k *Keeper) Asked() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.current != nil && isClosed(k.current.asking)
+}
+
 // Forgive lets the next login come at once, with or without a terminal, whatever became of the last.
 func (k *Keeper) Forgive() {
 	k.mu.Lock()

@@ -146,7 +146,13 @@ func (s *Store) CondemnHosts(ctx context.Context, teardown domain.Params) (found
 		if found, err = namedHosts(t, teardown.Names, teardown.Hosts); err != nil {
 			return err
 		}
-		if tenants := domain.Tenancy(found...); tenants != "" && !teardown.Force {
+		tenants := domain.Tenancy(found...)
+		if tenants == "" && len(teardown.Hosts) == 0 {
+			if tenants, err = betweenAttempts(t, found); err != nil {
+				return err
+			}
+		}
+		if tenants != "" && !teardown.Force {
 			return domain.Errorf(domain.ErrInvalid, "the hosts are in use by %s; end those first with `aloft down` or `aloft jobs cancel`, "+
 				"or pass --force, which ends what runs there and deletes its files", tenants)
 		}
@@ -156,6 +162,23 @@ func (s *Store) CondemnHosts(ctx context.Context, teardown domain.Params) (found
 		return nil
 	})
 	return found, err
+}
+
+// betweenAttempts names the unfinished managed jobs that last ran on the hosts' pools, where their checkpoints are.
+func betweenAttempts(q querier, hosts []domain.Host) (string, error) {
+	type job struct {
+		id    int
+		place *domain.Placement
+	}
+	jobs, err := all(q, func(j *job) []any { return []any{&j.id, asJSON(&j.place)} },
+		`SELECT m.id, t.placement FROM managed_jobs m JOIN managed_tasks t ON t.job_id = m.id WHERE `+openJob+` AND t.started_at > 0 ORDER BY m.id`)
+	var names []string
+	for _, j := range jobs {
+		if j.place != nil && j.place.Kind == task.SSH && slices.ContainsFunc(hosts, func(h domain.Host) bool { return h.Pool == j.place.Site }) {
+			names = append(names, domain.Seat{JobID: j.id}.String())
+		}
+	}
+	return domain.Some(slices.Compact(names), ", "), err
 }
 
 // SetHostDir records that Aloft has files on a host, and where.

@@ -20,6 +20,8 @@ import (
 type contact struct {
 	answering bool
 	trouble   error
+	// unaided says that the last login which succeeded took no answer from a user.
+	unaided bool
 	// troubled ends, with the trouble as its cause, the calls that are under way.
 	troubled context.Context
 	upset    context.CancelCauseFunc

@@ -58,7 +58,7 @@ func (s pool) Create(ctx context.Context, order infra.Order) (domain.Observation
 			case settled:
 				return domain.Observation{}, domain.Errorf(domain.ErrUnavailable, "node %d did not start where its files are: %v", rank, err)
 			default:
-				progress.Warn(ctx, "Node %d did not start: %v", rank, err)
+				progress.Warn(ctx, "Node %d did not start, so another host is tried: %v", rank, err)
 				if failed[seats[rank].HostID] = err; s.Store.AbandonSeat(ctx, seats[rank]) != nil {
 					return domain.Observation{}, errors.New(err.Error())
 				}
@@ -99,8 +99,10 @@ func (s pool) claim(ctx context.Context, order infra.Order, failed map[string]er
 		case awaited != nil:
 			await(ctx, news, busyLook)
 		case toEnter != nil:
-			if err := s.enterAll(ctx, toEnter); err != nil {
-				return nil, false, err
+			if failure := s.enterAll(ctx, toEnter); domain.KindOf(failure) == domain.ErrNeedsLogin && !settled {
+				return nil, false, err // to wait for that login would be to miss the room that comes free elsewhere
+			} else if failure != nil {
+				return nil, false, failure
 			}
 			await(ctx, news, busyLook)
 		default:
@@ -173,9 +175,12 @@ func (s pool) start(ctx context.Context, order infra.Order, seat domain.Seat) (n
 		reply, err = h.run(ctx, client, hostapi.Call{Start: &start})
 		return err
 	})
-	if failure, final := errors.AsType[*domain.Error](err); final && !unheard(err) {
-		return node, domain.Errorf(failure.Kind, "on %s: %s", h.name, failure.Message)
-	} else if err != nil {
+	switch kind := domain.KindOf(err); {
+	case kind == domain.ErrInvalid || kind == domain.ErrNotSupported: // another host would say the same
+		return node, domain.Errorf(kind, "on %s: %v", h.name, err)
+	case kind != "" && !unheard(err):
+		return node, hostFault{errors.New(err.Error())}
+	case err != nil:
 		return node, err
 	}
 	h.hear(nil)

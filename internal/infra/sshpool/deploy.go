@@ -82,6 +82,10 @@ func (p *Provider) Enrol(ctx context.Context, id string) error {
 		if row.Leaving {
 			return nil
 		}
+		// A login goes on though its request is cancelled, and what it places must be on record.
+		ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		defer cancel()
+		defer context.AfterFunc(p.life, cancel)()
 		start := progress.Phase(ctx, "%s: connecting", h.name)
 		stock, err := h.enrol(ctx, row)
 		if err != nil && h.directory() == "" && ctx.Err() == nil {
@@ -103,30 +107,37 @@ func (h *host) enrol(ctx context.Context, row domain.Host) (stock domain.Stock, 
 	if err != nil {
 		return stock, err
 	}
-	if row.Dir == "" {
-		access, err := h.Store.HostAccess(ctx, h.id)
-		if err != nil {
+	if row.Dir != "" {
+		if err := h.awaitContact(ctx); err != nil {
 			return stock, err
 		}
-		dir := expand(h.folder(access.Workdir), client)
-		if err := h.Store.SetHostDir(ctx, h.id, dir); err != nil {
-			return stock, err
-		}
-		h.mu.Lock()
-		h.dir = hostapi.Dir(dir)
-		h.mu.Unlock()
-		defer h.startTending()
-	} else if err := h.awaitContact(ctx); err != nil {
+		return h.restock(ctx, client, row)
+	}
+	access, err := h.Store.HostAccess(ctx, h.id)
+	if err != nil {
 		return stock, err
 	}
-	if stock, err = h.restock(ctx, client, row); err != nil {
+	if err := h.setDirectory(ctx, expand(h.folder(access.Workdir), client)); err != nil {
 		return stock, err
 	}
-	if row.Dir == "" {
-		h.startTending()
+	if stock, err = h.restock(ctx, client, row); domain.KindOf(err) != "" && h.wipe(ctx) == nil { // a workdir that cannot be used, say
+		return stock, errors.Join(err, h.setDirectory(ctx, ""))
+	}
+	h.startTending()
+	if err == nil {
 		err = h.awaitContact(ctx)
 	}
 	return stock, err
+}
+
+func (h *host) setDirectory(ctx context.Context, dir string) error {
+	err := h.Store.SetHostDir(ctx, h.id, dir)
+	if err == nil {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.dir = hostapi.Dir(dir)
+	}
+	return err
 }
 
 // loginAfresh is for someone who asks by name: whatever became of earlier logins, it tries now.

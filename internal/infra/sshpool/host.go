@@ -129,7 +129,13 @@ func (h *host) connect(ctx context.Context) (*relay.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return keeper.Get(link.WithTerminal(ctx, nil))
+	client, err := keeper.Get(link.WithTerminal(ctx, nil))
+	if err == nil {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.unaided = !keeper.Asked()
+	}
+	return client, err
 }
 
 // login is like connect, but puts the host's questions to the context's user. Hosts

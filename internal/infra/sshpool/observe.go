@@ -42,9 +42,33 @@ func (s pool) Observe(ctx context.Context, allocations []domain.Allocation) ([]d
 		seen[i] = a.Observation
 		if why := s.whyOver(ctx, a, seats[a.ID]); why != "" {
 			seen[i].State, seen[i].Reason = domain.AllocationEnded, why
+		} else if err := s.noteSilence(ctx, a, seats[a.ID]); err != nil {
+			return nil, err
 		}
 	}
 	return seen, ctx.Err()
+}
+
+// noteSilence tells an allocation's users when any of its hosts is out of contact, and when all are back.
+func (s pool) noteSilence(ctx context.Context, a domain.Allocation, seats []domain.Seat) error {
+	notice := ""
+	for _, seat := range seats {
+		if h := s.known(seat.HostID); h != nil {
+			if now := h.status(); now.trouble != nil {
+				notice = fmt.Sprintf("No contact since %s UTC: %v", now.heard.UTC().Format(time.DateTime), h.failure(now.trouble))
+			}
+		}
+	}
+	if _, told := s.silent.Load(a.ID); told == (notice != "") {
+		return nil
+	}
+	err := s.Store.SetNotice(ctx, a, notice)
+	if err == nil && notice == "" {
+		s.silent.Delete(a.ID)
+	} else if err == nil {
+		s.silent.Store(a.ID, true)
+	}
+	return err
 }
 
 // whyOver gives the evidence that one of an allocation's nodes has ended, or "".

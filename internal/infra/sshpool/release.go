@@ -24,6 +24,7 @@ func (h *host) harmless(a domain.Allocation, seat domain.Seat) bool {
 
 // Release implements [infra.Site].
 func (s pool) Release(ctx context.Context, a domain.Allocation) error {
+	s.silent.Delete(a.ID)
 	seats, err := s.Store.Seats(ctx, a.ClusterID)
 	if err != nil {
 		return err

@@ -41,6 +41,8 @@ type Provider struct {
 	running sync.WaitGroup
 	// asking is held while a host has the terminal of a request, whose user can answer only one at a time.
 	asking sync.Map // of turn, by pool
+	// silent holds the ids of the allocations whose users have been told that a host is out of contact.
+	silent sync.Map
 
 	mu      sync.Mutex
 	hosts   map[string]*host // by id

@@ -24,6 +24,8 @@ const (
 	patience, firstPatience = 5 * time.Second, 30 * time.Second
 	// freshLook is the age at which a look no longer answers for the present.
 	freshLook = 250 * time.Millisecond
+	// A refused login is pardoned after the first of these, and then after twice as long each time.
+	firstPardon, maxPardons = 15 * time.Second, 4
 	// chorePause is the time between two tries at clearing up that failed.
 	chorePause = time.Minute
 )
@@ -33,6 +35,9 @@ type tender struct {
 	*host
 	client *relay.Client // of the last look that was answered
 	busy   bool
+	// pardons counts the extra logins since the host began to refuse them.
+	pardons int
+	refused time.Time
 	// choring is set while chores are under way, or pause after a failure.
 	choring atomic.Bool
 	groups  map[string]string // what the files of job groups were last given, by path
@@ -70,13 +75,18 @@ func (h *host) tend() {
 
 // round looks once, and reports the outcome.
 func (t *tender) round(ctx context.Context) error {
-	client, trouble := t.connect(ctx)
 	row, err := t.Store.Host(ctx, t.id)
 	if err != nil {
 		return err
 	}
+	t.pardon(ctx)
+	var client *relay.Client
+	trouble := t.impatiently(row, firstPatience, func() (err error) {
+		client, err = t.connect(ctx)
+		return err
+	})
 	if trouble == nil {
-		trouble = t.look(ctx, client, row)
+		trouble = t.look(ctx, client, &row)
 	}
 	if t.isWiped() || ctx.Err() != nil {
 		return trouble
@@ -106,12 +116,22 @@ func isDone(c <-chan struct{}) bool {
 	}
 }
 
-// look asks how the host's nodes stand, which renews their leases. A slow answer is awaited, though the host is reported as silent.
-func (t *tender) look(ctx context.Context, client *relay.Client, row domain.Host) error {
-	limit := patience
-	if client != t.client {
-		limit, t.groups = firstPatience, map[string]string{}
+// pardon lets a refused login be tried again soon, a few times, if the last one took no answer:
+// a host that is booting may have its sshd before it has its users' homes.
+func (t *tender) pardon(ctx context.Context) {
+	now := t.status()
+	if domain.KindOf(now.trouble) == "" {
+		t.pardons, t.refused = 0, time.Now()
+	} else if now.unaided && t.pardons < maxPardons && time.Since(t.refused) > firstPardon<<t.pardons {
+		if keeper, err := t.link(ctx); err == nil {
+			keeper.Forgive()
+		}
+		t.pardons++
 	}
+}
+
+// impatiently waits for do to return, and reports the host as silent meanwhile if that takes over the limit.
+func (t *tender) impatiently(row domain.Host, limit time.Duration, do func() error) error {
 	reported := make(chan struct{})
 	silence := time.AfterFunc(limit, func() {
 		defer close(reported)
@@ -122,22 +142,34 @@ func (t *tender) look(ctx context.Context, client *relay.Client, row domain.Host
 			<-reported
 		}
 	}()
+	return do()
+}
 
+// look asks how the host's nodes stand, which renews their leases. It reads the row anew, as a login may have taken long.
+func (t *tender) look(ctx context.Context, client *relay.Client, row *domain.Host) error {
+	limit := patience
+	if client != t.client {
+		limit, t.groups = firstPatience, nil
+		if fresh, err := t.Store.Host(ctx, t.id); err == nil {
+			*row = fresh
+		}
+	}
 	running := slices.DeleteFunc(row.Tenants(), func(s domain.Seat) bool { return !s.Held || s.Released })
 	look := hostapi.Look{Heard: t.status().sight.Clock}
 	for _, seat := range running {
 		look.Nodes = append(look.Nodes, nodeOf(seat))
 	}
 	t.busy = len(running) > 0 || row.Leaving
-	reply, err := t.run(ctx, client, hostapi.Call{Look: &look})
+	var reply hostapi.Reply
+	err := t.impatiently(*row, limit, func() (err error) {
+		reply, err = t.run(ctx, client, hostapi.Call{Look: &look})
+		return err
+	})
+	if err == nil && (row.Stock == nil && !row.Leaving || row.Stock != nil && row.Stock.Boot != reply.Sight.Clock.Boot) {
+		_, err = t.restock(ctx, client, *row)
+	}
 	if err != nil {
 		return err
-	}
-	if row.Stock == nil || row.Stock.Boot != reply.Sight.Clock.Boot {
-		silence.Reset(firstPatience)
-		if _, err := t.restock(ctx, client, row); err != nil {
-			return err
-		}
 	}
 	t.client = client
 	t.hear(reply.Sight)
@@ -159,6 +191,8 @@ func (h *host) refresh() <-chan struct{} {
 
 // introduce gives the tasks of a job group one another's addresses, as hosts that share no disk cannot.
 func (t *tender) introduce(ctx context.Context, client *relay.Client, running []domain.Seat) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Second) // a hung disk must not hold up the leases
+	defer cancel()
 	files := map[string]string{}
 	for _, seat := range running {
 		if seat.JobID == 0 {
