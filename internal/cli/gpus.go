@@ -43,7 +43,10 @@ func (a *app) showGPUsCommand(name string) *cobra.Command {
 			case a.output.json:
 				return printList(a.console, shown)
 			case len(shown) > 0:
-				text := modelTable(shown, model, least).render(a.outs)
+				text := "No GPUs."
+				if models := modelTable(shown, model, least); len(models.rows) > 0 {
+					text = models.render(a.outs)
+				}
 				if shown = slices.DeleteFunc(shown, func(n rest.Node) bool { return n.Unknown }); len(shown) > 0 {
 					text += "\n\n" + nodeTable(shown).render(a.outs)
 				}

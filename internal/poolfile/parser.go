@@ -197,14 +197,15 @@ func (p *parser) overrides(h *Host, own domain.HostLogin, v value, place string)
 // fields returns a map's values by key, and makes a problem of each key that is unknown or repeated.
 func (p *parser) fields(v value, place string, known []string) map[string]value {
 	fields := map[string]value{}
+	var last value // of the known ones
 	for _, field := range v.Items {
 		if !slices.Contains(known, field.Key) {
-			// In {password: a,b} what follows the comma is a key, and so is all of {password:a}.
-			password, after := fields["password"]
-			hidden := after && password.Line == field.Line && field.Line > 0 || field.Shape == taskfile.Null && field.Line > 0 && closest(field.Key, known) == ""
-			p.errorf(field, place, "%s", unknownField(field.Key, known, hidden))
+			// In YAML's {password: a,b} what follows the comma is a key, and so is all of {password a}. JSON has no lines.
+			spilt := last.Key == "password" && last.Line == field.Line || field.Shape == taskfile.Null && closest(field.Key, known) == ""
+			p.errorf(field, place, "%s", unknownField(field.Key, known, spilt && field.Line > 0))
 			continue
 		}
+		last = field
 		if field.Replaces != nil {
 			p.errorf(field, place, "%s is given twice%s; remove one", field.Key, alsoOn(*field.Replaces))
 		}
@@ -237,7 +238,7 @@ func unknownField(key string, known []string, hidden bool) string {
 }
 
 func (p *parser) login(fields map[string]value, place string) Login {
-	l := Login{User: p.text(fields["user"], place), Password: p.text(fields["password"], place)}
+	l := Login{User: strings.TrimSpace(p.text(fields["user"], place)), Password: p.text(fields["password"], place)}
 	if l.User != "" && checkUser(l.User) != nil {
 		p.errorf(fields["user"], place, "%v", errUser)
 	}

@@ -132,6 +132,7 @@ var refusals = map[string]string{
 	"a: {password hunter2, hosts: [x]}":                    "not shown",
 	"a: {password: x,hunter2, hosts: [x]}":                 "not shown",
 	"a: {password: x,hunter2: y, hosts: [x]}":              "not shown",
+	"a: {password: x, hosts: [x], colour: red}":            "unknown field colour",
 	"a: {passwd: hunter2, hosts: [x]}":                     "did you mean password?",
 	"a: {password: [hunter2], hosts: [x]}":                 "put it in quotes",
 	"a: {password: \"hunter2\\n\", hosts: [x]}":            "line break",

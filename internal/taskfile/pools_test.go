@@ -25,6 +25,7 @@ func TestUnreachableAfter(t *testing.T) {
 
 func TestWhatHasAnEffectOnPools(t *testing.T) {
 	require.Equal(t, task.Infra{Provider: task.SSH, Region: "lab"}, parseTask(t, "resources: {cloud: SSH, region: ssh-lab}").Candidates[0].Infra)
+	require.Equal(t, "docker:x", parseTask(t, "resources: {infra: ssh, image_id: {ssh-lab: 'docker:x'}}").Candidates[0].ImageByRegion["lab"])
 	const docker, lease = "config: {docker: {run_options: [--init]}}\n", "job_recovery: {unreachable_after: 5m}"
 	for text, want := range map[string][]string{
 		docker + "resources: {infra: ssh, image_id: 'docker:x', " + lease + "}":   nil,

@@ -2,6 +2,7 @@ package taskfile
 
 import (
 	"cmp"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -34,6 +35,11 @@ func (p *parser) resources(f fields, accelerator *task.Accelerator) task.Resourc
 	p.autostop(&r, f["autostop"])
 	if image := f["image_id"]; image.is(mapKind) {
 		r.ImageByRegion = p.wordMap(image)
+		for region, name := range maps.Clone(r.ImageByRegion) { // to SkyPilot, a pool is the region ssh-POOL
+			if pool, ok := strings.CutPrefix(region, domain.PoolContext); ok && r.Infra.Provider == task.SSH {
+				r.ImageByRegion[pool] = cmp.Or(r.ImageByRegion[pool], name)
+			}
+		}
 	} else {
 		r.ImageID = p.word(image)
 	}
