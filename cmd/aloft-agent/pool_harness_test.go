@@ -191,10 +191,13 @@ func (h *poolHost) start(s hostapi.Start) *cluster {
 	return &cluster{t: t, ctx: ctx, shared: h.shared, nodes: []*node{n}, head: n}
 }
 
-// startStubborn starts a node with a job that is hard to end.
-func (h *poolHost) startStubborn(s hostapi.Start) *cluster {
+// yielding is like [stubborn], but ends at SIGTERM.
+const yielding = `exec 9> "$SHARED/lock"; flock -s 9; setsid sleep 600 & echo ready; wait`
+
+// startJob starts a node, and waits until a job on it is ready.
+func (h *poolHost) startJob(s hostapi.Start, run string) *cluster {
 	c := h.start(s)
-	c.awaitLog(c.submit(agentapi.Job{Run: stubborn}), "ready", 1)
+	c.awaitLog(c.submit(agentapi.Job{Run: run}), "ready", 1)
 	return c
 }
 

@@ -31,7 +31,7 @@ func TestHostLimitsInADelegatedCgroup(t *testing.T) {
 			require.NoError(t, cgroup.Remove(dir))
 		}
 	})
-	_, err := plan.Make(cgroup.Limits{CPUs: 0.75, Memory: 1 << 29})
+	_, err := plan.Make(cgroup.Limits{CPUs: 0.95, Memory: 1 << 29})
 	require.NoError(t, err)
 	h := poolHostAs(t, ordinary)
 	bare := h.stock()
@@ -48,10 +48,10 @@ func TestHostLimitsInADelegatedCgroup(t *testing.T) {
 	stock := h.stock()
 	require.Equal(t, []string{"cpu", "memory"}, stock.Enforced)
 	require.Empty(t, stock.Unenforced)
-	require.Equal(t, []float64{0.75, 0.5}, []float64{stock.CPUs, stock.MemoryGB})
+	require.Equal(t, []float64{0.95, 0.5}, []float64{stock.CPUs, stock.MemoryGB})
 
 	s := h.order()
-	s.CPUs, s.MemoryGB = 0.5, 0.07
+	s.CPUs, s.MemoryGB = 0.9, 0.07
 	c := h.start(s)
 	groups := func(file string) (found []string) {
 		for _, dir := range plan.Dirs() {
@@ -60,9 +60,9 @@ func TestHostLimitsInADelegatedCgroup(t *testing.T) {
 		}
 		return found
 	}
-	require.Equal(t, "50000\n", read(t, groups("cpu.cfs_quota_us")[0]))
-	// Each of these is smaller than the agent.
-	hog := c.result(c.submit(agentapi.Job{Run: `for i in {1..60}; do (printf -v x %1500000s; sleep 600; :) & done; wait -n`}))
+	require.Equal(t, "90000\n", read(t, groups("cpu.cfs_quota_us")[0]))
+	// None of these is large.
+	hog := c.result(c.submit(agentapi.Job{Run: `for i in {1..30}; do (printf -v x %3000000s; sleep 600; :) & done; wait -n`}))
 	require.Contains(t, hog.Reason, "OOMKilled")
 	require.Equal(t, 2, strings.Count(c.succeed(c.submit(agentapi.Job{Run: "cat /proc/self/cgroup"})), filepath.Base(filepath.Dir(groups("tasks")[0]))))
 

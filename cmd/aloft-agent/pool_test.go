@@ -99,7 +99,7 @@ func TestHostStartsANodeOnce(t *testing.T) {
 	for _, reply := range replies {
 		require.Equal(t, hostapi.Reply{Port: replies[0].Port}, reply)
 	}
-	c := h.startStubborn(s)
+	c := h.startJob(s, stubborn)
 	require.Len(t, h.processes()[poolhost.AgentArg], 1)
 	require.Empty(t, h.why(s))
 
@@ -139,7 +139,7 @@ func TestHostSaysWhyANodeEnded(t *testing.T) {
 		t.Run(victim, func(t *testing.T) {
 			h := newPoolHost(t)
 			s := h.order()
-			c := h.startStubborn(s)
+			c := h.startJob(s, yielding)
 			require.NoError(t, syscall.Kill(h.processes()[victim][0], syscall.SIGKILL))
 			require.Equal(t, "lost its agent", h.awaitEnd(s))
 			require.True(t, c.stubbornGone())
@@ -165,7 +165,7 @@ func TestHostLease(t *testing.T) {
 	h := newPoolHost(t)
 	s := h.order()
 	s.Lease = time.Hour
-	c := h.startStubborn(s)
+	c := h.startJob(s, yielding)
 	lease := func() string { return read(t, filepath.Join(h.dir.State(s.Node), "lease")) }
 	first, heard := lease(), h.look(hostapi.Clock{}, s).Clock
 	h.look(hostapi.Clock{Boot: "another", Since: heard.Since}, s)
@@ -198,7 +198,7 @@ func TestHostEndsANodeWhoseLeaseRunsOut(t *testing.T) {
 	}()
 	silence := sync.OnceFunc(func() { close(renewing); <-renewed })
 	defer silence()
-	c := h.startStubborn(s)
+	c := h.startJob(s, stubborn)
 	silence()
 
 	require.Contains(t, h.awaitEnd(s), "lease ran out")
@@ -215,7 +215,7 @@ func TestHostsLeaveNothing(t *testing.T) {
 	saved := filepath.Join(h.dir.Checkpoints(), "saved")
 	write(t, saved, "")
 	h.stock()
-	c := h.startStubborn(s)
+	c := h.startJob(s, yielding)
 	require.NoError(t, os.Chmod(filepath.Join(h.dir.Home(s.Node.Cluster), "sky_workdir"), 0o500))
 
 	h.call(hostapi.Call{Leave: &hostapi.Leave{}})

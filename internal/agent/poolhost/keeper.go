@@ -29,6 +29,8 @@ const (
 	// stopSignal tells a keeper to end its node. SIGTERM does not: it comes to all
 	// processes when the host shuts down, and the agent then has work to do.
 	stopSignal = syscall.SIGUSR1
+	// runtimeWait is how long a container runtime gets to pass its agent's exit code on.
+	runtimeWait = 2 * time.Second
 )
 
 var (
@@ -153,7 +155,8 @@ func (k *keeper) run(ctx context.Context) (why string, err error) {
 		if k.record.Port == 0 {
 			a.Signal(syscall.SIGTERM) // a runtime then deletes what it has half unpacked
 		}
-		if !errors.Is(context.Cause(ctx), errLease) {
+		// An engine's tasks die with the agent, and it needs the time to tidy up.
+		if inEngine(k.Start) || !errors.Is(context.Cause(ctx), errLease) {
 			a.dismiss()
 		}
 		a.kill()
@@ -172,6 +175,8 @@ func (k *keeper) run(ctx context.Context) (why string, err error) {
 	select {
 	case <-ctx.Done():
 		return "", ctx.Err()
+	case <-k.outlived():
+		return whyLost, nil
 	case <-a.exited:
 	}
 	switch a.Wait().Code {
@@ -184,6 +189,24 @@ func (k *keeper) run(ctx context.Context) (why string, err error) {
 		return whyLease, nil
 	}
 	return whyLost, nil
+}
+
+// outlived is closed if a container's agent has gone, and the runtime has not exited with it.
+func (k *keeper) outlived() <-chan struct{} {
+	if k.Start.Image == "" {
+		return nil
+	}
+	gone := make(chan struct{})
+	go func() {
+		for range time.Tick(time.Second) {
+			if alive, err := statedir.Alive(string(k.node)); !alive && err == nil {
+				break
+			}
+		}
+		time.Sleep(runtimeWait)
+		close(gone)
+	}()
+	return gone
 }
 
 // prepare returns the command that runs the agent, its orders, and its bounds. It records what it makes before it does.
