@@ -16,7 +16,7 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 )
 
-// KeyDir, with an uploaded key's name after it, is the identity_file that stands for that key.
+// KeyDir goes before an uploaded key's name, to make the identity_file that stands for that key.
 const KeyDir = "~/.sky/ssh_keys/"
 
 // MaxKeyBytes is the size of the largest key file.
