@@ -25,7 +25,7 @@ import (
 
 func TestMain(m *testing.M) {
 	defer harness.RemoveBuilt()
-	_ = flag.Set("test.parallel", "6") // they mostly wait; the command line still wins
+	_ = flag.Set("test.parallel", "8") // they mostly wait; the command line still wins
 	m.Run()
 }
 

@@ -93,6 +93,24 @@ func TestTheLifeOfATwoNodeCluster(t *testing.T) {
 	}
 }
 
+// groupTask takes a whole host, and lists the addresses of a peer.
+const groupTask = `---
+name: %s
+resources: {infra: ssh/lab, cpus: %v, memory: 0.1}
+run: echo "$(hostname -i) sees $ALOFT_TASK_%s_IPS and $(cat "$ALOFT_GROUP_DIR/%s")"
+`
+
+func TestAJobGroupOnHostsThatShareNoDisk(t *testing.T) {
+	l := newLab(t, "h1", "h2")
+	l.deploy("h1", "h2")
+	cpus := l.host("h1").CPUs
+	l.Write("group.yaml", "name: both\nexecution: parallel\n"+fmt.Sprintf(groupTask, "a", cpus, "B", "b")+fmt.Sprintf(groupTask, "b", cpus, "A", "a"))
+	shown := l.Run("jobs", "launch", "group.yaml").Stdout
+	h1, h2 := l.site.Addr("h1"), l.site.Addr("h2")
+	require.Contains(t, shown, fmt.Sprintf("%s sees %s and %[2]s\n", h1, h2))
+	require.Contains(t, shown, fmt.Sprintf("%s sees %s and %[2]s\n", h2, h1))
+}
+
 // giveGPUs puts an nvidia-smi that lists these models on the user's PATH.
 func (l *lab) giveGPUs(host string, models ...string) {
 	script := "#!/bin/sh\n" + `[ "$*" = "--query-gpu=index,name --format=csv,noheader" ] || exit 2` + "\n"

@@ -64,7 +64,6 @@ var spareOf = map[string]string{"h1": "h2", "h2": "h1", "h3": "h4", "h4": "h3", 
 func TestAJobOnASilentHostWaitsAndRunsOnce(t *testing.T) {
 	l := newLab(t, "h1", "h2")
 	cables := map[string]site.Cable{"h1": l.cable("h1"), "h2": l.cable("h2")}
-	l.alias("h?", "ServerAliveInterval 2") // so that the link ends during the silence
 	l.deploy("h1", "h2")
 	job, host := l.count("")
 

@@ -42,7 +42,7 @@ func TestATeardownIsRefusedUnlessForcedAndLeavesNothing(t *testing.T) {
 	histories.Replay(l.World, "NodePoolTeardown")
 }
 
-func TestATeardownWithASilentHost(t *testing.T) {
+func TestAWorkdirIsCorrectedAndThenASilentHostIsCleanedWhenItAnswers(t *testing.T) {
 	l := newLab(t, "h1", "h2")
 	cable := l.cable("h2")
 	workdir := "/var/tmp/" + l.user.Name
@@ -51,6 +51,8 @@ func TestATeardownWithASilentHost(t *testing.T) {
 		t.Cleanup(func() { l.site.Exec(host, "rm", "-r", workdir) })
 	}
 	h1Clean, h2Clean := l.untouched(l.user, "h1"), l.untouched(l.user, "h2")
+	l.poolFile("lab: {hosts: [h1, h2], workdir: /opt/not-ours}")
+	require.Regexp(t, "/opt/not-ours.*permission denied", said(l.Exits(1, "ssh", "up")))
 	l.poolFile(fmt.Sprintf("lab: {hosts: [h1, h2], workdir: %s}", workdir))
 	l.Run("ssh", "up")
 	require.Contains(t, l.footprint("h1", l.user), workdir+"/aloft-lab-")
@@ -68,7 +70,8 @@ func TestATeardownWithASilentHost(t *testing.T) {
 func TestForcingOutADeadHostLetsItsJobRecover(t *testing.T) {
 	l := newLab(t, "h3", "h4")
 	cables := map[string]site.Cable{"h3": l.cable("h3"), "h4": l.cable("h4")}
-	l.deploy("h3", "h4")
+	l.poolFile("lab: {hosts: [h3, h4], checkpoint_dir: ~/kept}")
+	l.Run("ssh", "up")
 	job, dead := l.count("")
 	cables[dead].Cut()
 	l.signal("KILL", dead, l.user, "")
@@ -81,5 +84,8 @@ func TestForcingOutADeadHostLetsItsJobRecover(t *testing.T) {
 	job.Expect("attempt 2 on " + spare)
 	l.touch(spare, "go")
 	job.Exits(0)
+
+	l.Run("ssh", "down", "-y", "--force")
+	require.NotEmpty(t, l.site.Exec(spare, "find", l.user.Home+"/kept", "-name", "n"), "a checkpoint_dir is never touched")
 	histories.Replay(l.World, "NodePoolTeardown")
 }
