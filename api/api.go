@@ -14,6 +14,7 @@ import (
 	"github.com/labstack/echo/v4/middleware"
 	"go.uber.org/zap"
 
+	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/logs"
@@ -28,6 +29,7 @@ import (
 
 // Options is what the API works on.
 type Options struct {
+	Home    config.Home
 	Store   *store.Store
 	Uploads *uploads.Store
 	Logs    logs.Reader

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,23 +41,26 @@ func (s *server) contexts(ctx context.Context, user domain.User, _ struct{}) ([]
 	return names, err
 }
 
-// allContexts adds the pools that are deployed and that the last check allowed.
+// allContexts adds the pools that are deployed and allowed.
 func (s *server) allContexts(ctx context.Context, user domain.User, _ struct{}) ([]string, error) {
 	names, err := s.contexts(ctx, user, struct{}{})
 	if err != nil {
 		return nil, err
 	}
 	hosts, err := s.Store.Hosts(ctx, "")
-	if err != nil {
-		return nil, err
+	if len(hosts) == 0 {
+		return names, err
 	}
-	sites, err := s.Store.Sites(ctx, user.ID)
-	for _, site := range sites {
-		if site.Kind == task.SSH && slices.ContainsFunc(hosts, func(h domain.Host) bool { return h.Pool == site.Name }) {
-			names = append(names, rest.Region(site.Kind, site.Name))
+	settings, err := s.Home.ReadPools(filepath.Join(s.Pools.UserHome, ".sky", "config.yaml"))
+	if err != nil {
+		return nil, invalid("%v", err)
+	}
+	for _, h := range hosts {
+		if settings.Allows(h.Pool) {
+			names = append(names, rest.Region(task.SSH, h.Pool))
 		}
 	}
-	return names, err
+	return slices.Compact(names), nil
 }
 
 // kubernetesStatus lists what has pods, of all that the user may see.

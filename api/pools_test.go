@@ -10,7 +10,6 @@ import (
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/rest"
-	"github.com/aloft-run/aloft/internal/task"
 )
 
 // The end-to-end tests cover the routes of pools. These need what those lack: a second user, and enrolled hosts.
@@ -71,6 +70,5 @@ func TestListingOfEnrolledHosts(t *testing.T) {
 		require.Equal(t, "no route", pool.Hosts[1].Trouble)
 	}
 
-	require.NoError(t, f.db.SetSites(ctx, cluster.Owner.ID, task.SSH, []domain.Site{{Name: "lab"}, {Name: "only-defined"}}))
 	require.JSONEq(t, `["ssh-lab"]`, f.call("admin", http.MethodGet, "/all_contexts").Body.String())
 }

@@ -21,6 +21,7 @@ import (
 	"go.uber.org/zap"
 	"pgregory.net/rapid"
 
+	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/metrics"
@@ -94,7 +95,7 @@ func newProxyFixture(t *testing.T) proxyFixture {
 	require.NoError(t, db.Observe(ctx, a.ID, domain.Observation{State: domain.AllocationRunning, Nodes: make([]domain.Node, 4)}))
 
 	server := httptest.NewServer(New(Options{
-		Store: db, Fleet: infra.NewFleet(db.ClusterSeed, nodes{}), Metrics: metrics.New(), Log: zap.NewNop(),
+		Home: config.Home(dir), Store: db, Fleet: infra.NewFleet(db.ClusterSeed, nodes{}), Metrics: metrics.New(), Log: zap.NewNop(),
 		TemporalUI: http.NotFoundHandler(), TemporalUIPath: "/temporal", Pools: poolcatalog.Catalog{Store: db, UserHome: dir},
 	}))
 	t.Cleanup(server.Close)

@@ -120,7 +120,7 @@ func run(ctx context.Context, home config.Home) error {
 	defer temporal.Stop()
 	userHome, _ := os.UserHomeDir() // without one there is no file of pools
 	handler := api.New(api.Options{
-		Store: db, Uploads: steps.Uploads, Logs: logs.Reader{Store: db, Blobs: files}, Fleet: steps.Fleet, Prompts: steps.Prompts,
+		Home: home, Store: db, Uploads: steps.Uploads, Logs: logs.Reader{Store: db, Blobs: files}, Fleet: steps.Fleet, Prompts: steps.Prompts,
 		Metrics: measured, MaxSSHSessions: int(settings.APIServer.MaxSSHSessions), Pools: poolcatalog.Catalog{Store: db, UserHome: userHome},
 		TemporalUI: temporal.UI(), TemporalUIPath: temporalserver.UIPath, Log: log,
 	})
