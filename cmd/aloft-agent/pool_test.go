@@ -176,6 +176,13 @@ func TestHostLease(t *testing.T) {
 	h.look(heard, s)
 	require.Equal(t, renewed, lease(), "a renewal counts from what the server has heard")
 	require.False(t, c.stubbornGone())
+
+	unreadable := h.order()
+	require.NoError(t, os.MkdirAll(filepath.Join(h.dir.State(unreadable.Node), "keeper.json"), 0o700))
+	defer os.RemoveAll(h.dir.State(unreadable.Node))
+	sight := h.call(hostapi.Call{Look: &hostapi.Look{Nodes: []hostapi.Node{unreadable.Node, s.Node}, Heard: h.look(heard, s).Clock}}).Sight
+	require.Zero(t, len(sight.Ended)+len(sight.Unknown))
+	require.Greater(t, lease(), renewed)
 }
 
 func TestHostEndsANodeWhoseLeaseRunsOut(t *testing.T) {
@@ -231,6 +238,20 @@ func TestHostsLeaveNothing(t *testing.T) {
 		return err == nil && len(left) == 1
 	})
 	require.Equal(t, "kept", read(t, filepath.Join(h.home, "data", "mine")))
+}
+
+func TestHostLeavesWhoseFolderWasNeverMade(t *testing.T) {
+	t.Parallel()
+	home := t.TempDir()
+	agent := filepath.Join(home, ".aloft", "bin", "aloft-agent-0123456789abcdef")
+	require.NoError(t, os.MkdirAll(filepath.Dir(agent), 0o700))
+	require.NoError(t, os.Link(binary, agent))
+	leave := exec.Command(agent, hostapi.CallArg)
+	leave.Stdin = strings.NewReader(`{"Dir": "` + binary + `/aloft-lab/h1", "Leave": {}}`)
+	said, err := leave.CombinedOutput()
+	require.NoError(t, err, "%s", said)
+	require.JSONEq(t, "{}", string(said))
+	require.NoDirExists(t, filepath.Join(home, ".aloft"))
 }
 
 func TestHostLeavesAWorkdirAndStrangersAlone(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"sync/atomic"
 	"time"
@@ -68,19 +69,21 @@ func (h host) look(look hostapi.Look) (*hostapi.Sight, error) {
 		return nil, err
 	}
 	sight := &hostapi.Sight{Clock: hostapi.Clock{Boot: boot, Since: uptime()}, Ended: map[string]string{}}
-	var faults error // one node's must not cost the others their renewals
 	for _, asked := range look.Nodes {
 		n := h.node(asked)
-		switch r, err := n.standing(boot); {
+		r, err := n.standing(boot)
+		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			sight.Unknown = append(sight.Unknown, asked.Allocation)
 		case err != nil:
-			faults = errors.Join(faults, err)
+			slog.Warn("cannot tell how a node stands", "error", err) // which must not cost the others their renewals
 		case r.Ended != "":
 			sight.Ended[asked.Allocation] = r.Ended
 		case r.Lease > 0 && look.Heard.Boot == boot:
-			faults = errors.Join(faults, n.renew(r.Lease, look.Heard.Since))
+			if err := n.renew(r.Lease, look.Heard.Since); err != nil {
+				slog.Warn("cannot renew a lease", "error", err)
+			}
 		}
 	}
-	return sight, faults
+	return sight, nil
 }

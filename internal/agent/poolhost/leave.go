@@ -30,11 +30,8 @@ func (h host) leave() error {
 		}
 	}
 	pool := filepath.Dir(string(h.dir))
-	others, err := folders(pool)
-	if err != nil {
-		return err
-	}
-	if !slices.ContainsFunc(others, func(dir string) bool { return dir != h.dir.Checkpoints() && !(host{hostapi.Dir(dir)}).hasLeft() }) {
+	if others, err := folders(pool); err == nil && len(others) > 0 &&
+		!slices.ContainsFunc(others, func(dir string) bool { return dir != h.dir.Checkpoints() && !(host{hostapi.Dir(dir)}).hasLeft() }) {
 		if err := filesync.RemoveAll(h.dir.Checkpoints()); err != nil {
 			return err
 		}
@@ -59,9 +56,10 @@ func (h host) leave() error {
 // vacate ends every node, and deletes all but the agents.
 func (h host) vacate() error {
 	unlock, err := h.lock()
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
+	if err != nil {
+		if h.absent() {
+			return nil
+		}
 		return err
 	}
 	defer unlock()
@@ -84,6 +82,12 @@ func (h host) vacate() error {
 	return nil
 }
 
+// absent reports whether the folder is gone, or is where the user could never have made it.
+func (h host) absent() bool {
+	_, err := os.Lstat(string(h.dir))
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR)
+}
+
 // isGhost reports whether a file is one that NFS keeps in place of a deleted one that is still open.
 func isGhost(e fs.DirEntry) bool { return strings.HasPrefix(e.Name(), ".nfs") }
 
@@ -103,8 +107,12 @@ func (h host) dropAgents() error {
 	if err := os.Remove(self); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if dir := filepath.Dir(self); filepath.Base(dir) == agentsName() || strings.HasSuffix(dir, "/.aloft/bin") {
+	switch dir := filepath.Dir(self); {
+	case filepath.Base(dir) == agentsName():
 		_ = syscall.Rmdir(dir)
+	case strings.HasSuffix(dir, "/.aloft/bin"):
+		_ = syscall.Rmdir(dir)
+		_ = syscall.Rmdir(filepath.Dir(dir))
 	}
 	return nil
 }
