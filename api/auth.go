@@ -1,14 +1,12 @@
 package api
 
 import (
-	"context"
 	"net/http"
 	"strings"
 
 	"github.com/labstack/echo/v4"
 
 	"github.com/aloft-run/aloft/internal/domain"
-	"github.com/aloft-run/aloft/internal/rest"
 )
 
 const callerKey = "caller"
@@ -29,7 +27,7 @@ func (s *server) bearer(c echo.Context) (domain.User, error) {
 	return user, err
 }
 
-func (s *server) requireToken(next echo.HandlerFunc) echo.HandlerFunc {
+func (s *server) authenticate(next echo.HandlerFunc) echo.HandlerFunc {
 	return func(c echo.Context) error {
 		user, err := s.bearer(c)
 		if err != nil {
@@ -40,34 +38,17 @@ func (s *server) requireToken(next echo.HandlerFunc) echo.HandlerFunc {
 	}
 }
 
-// caller returns the user behind a call that has passed requireToken.
+// caller returns the user behind a call that has passed authenticate.
 func caller(c echo.Context) domain.User { return c.Get(callerKey).(domain.User) }
 
-// authorize is the one place that decides whether a user may touch what another owns.
-func authorize(user, owner domain.User) error {
-	if user.ID == owner.ID || user.Role == domain.RoleAdmin {
-		return nil
-	}
-	return domain.Errorf(domain.ErrForbidden, "that belongs to %s; ask them or an admin", owner.Name)
-}
+// credentialOf says, for the audit log, how the caller was identified.
+func credentialOf(echo.Context) string { return "token" }
 
-// visibleOwner returns whose objects a listing shows; "" is everyone's.
-func visibleOwner(user domain.User, allUsers bool) string {
-	if allUsers && user.Role == domain.RoleAdmin {
-		return ""
+func (t table) accountRoutes() {
+	s := t.server
+	t.add("POST /api/ui_link", admins().as("temporal.sign-in"), s.uiLink)
+	t.add("GET "+signInPath, public, s.signIn)
+	for _, path := range []string{s.TemporalUIPath, s.TemporalUIPath + "/*"} {
+		t.add("GET,HEAD,POST,PUT,PATCH,DELETE,OPTIONS "+path, public, s.requireBrowserAdmin(echo.WrapHandler(s.TemporalUI)))
 	}
-	return user.ID
-}
-
-// cluster returns the cluster that a read is about, if the user may see it.
-func (s *server) cluster(ctx context.Context, user domain.User, ref rest.ClusterRef) (c domain.Cluster, err error) {
-	if ref.ClusterHash != "" {
-		c, err = s.Store.Cluster(ctx, ref.ClusterHash)
-	} else if err = domain.CheckClusterName(ref.ClusterName); err == nil {
-		c, err = s.Store.LastCluster(ctx, ref.ClusterName)
-	}
-	if err != nil {
-		return c, err
-	}
-	return c, authorize(user, c.Owner)
 }

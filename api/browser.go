@@ -60,9 +60,6 @@ func (p *passes) check(code string, spend bool) (domain.User, bool) {
 var errNotSignedIn = echo.NewHTTPError(http.StatusUnauthorized, "this browser is not signed in, or its link was used or is too old; run `aloft api ui`")
 
 func (s *server) uiLink(c echo.Context) error {
-	if err := requireAdmin(caller(c)); err != nil {
-		return err
-	}
 	return c.JSON(http.StatusOK, rest.SignIn{Path: signInPath + "?code=" + s.browsers.links.issue(caller(c), linkLife)})
 }
 

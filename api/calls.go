@@ -129,8 +129,9 @@ func (s *server) admitOrder(c echo.Context, a store.Admission) error {
 	if err := domain.CheckClusterName(a.Request.ClusterName); err != nil {
 		return err
 	}
+	noteObject(c.Request().Context(), "cluster %s", a.Request.ClusterName)
 	r, err := s.Store.AdmitOrder(c.Request().Context(), a, func(cluster domain.Cluster) error {
-		if err := authorize(caller(c), cluster.Owner); err != nil {
+		if err := s.authorize(c.Request().Context(), caller(c), ownedCluster(cluster)); err != nil {
 			return err
 		}
 		if cluster.JobID != 0 {
@@ -157,6 +158,10 @@ func (s *server) accepted(c echo.Context, r domain.Request, err error) error {
 		return err
 	}
 	c.Response().Header().Set(rest.HeaderRequestID, r.ID)
+	if r.Error != nil {
+		noteOutcome(c.Request().Context(), r.Error)
+	}
+	noteOutcome(c.Request().Context(), nil)
 	if prefersWait(c) {
 		return s.result(c, r.ID)
 	}

@@ -146,6 +146,7 @@ func (s *server) submit(c echo.Context, name domain.RequestName, body rest.Launc
 		return err
 	}
 	if body.Dryrun {
+		noteDetail(ctx, "dry run")
 		r, err := s.Store.Admit(ctx, a)
 		return s.accepted(c, r, err)
 	}

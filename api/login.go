@@ -20,10 +20,16 @@ const (
 	promptTimeout = 30 * time.Second
 )
 
+func (t table) loginRoutes() {
+	t.add("POST /login", users(nothing).as("site.login"), bind(t.login))
+	t.add("GET /ssh-interactive-auth", users(aPrompt), t.interactiveAuth)
+}
+
 func (s *server) login(c echo.Context, body rest.LoginBody) error {
 	if body.Site == "" {
 		return invalid("site is missing; `aloft login` lists the sites")
 	}
+	noteObject(c.Request().Context(), "site %s", body.Site)
 	return s.inquire(c, domain.RequestLogin, domain.Params{Infra: body.Site})
 }
 

@@ -62,6 +62,7 @@ func (s *server) launchJob(c echo.Context, body rest.JobsLaunchBody) error {
 		return err
 	}
 	job.Command = commandLine(body.EntrypointCommand, specs...)
+	noteObject(c.Request().Context(), "managed job %s", job.Name)
 	r, err := s.Store.AdmitJob(c.Request().Context(), a, job, specs)
 	return s.accepted(c, r, err)
 }
@@ -115,7 +116,7 @@ func (s *server) managedJob(ctx context.Context, user domain.User, ref rest.Mana
 	if err != nil {
 		return job, err
 	}
-	return job, authorize(user, job.Owner)
+	return job, s.authorize(ctx, user, owned{fmt.Sprintf("managed job %d", job.ID), job.Owner, job.Workspace})
 }
 
 func (s *server) cancelManaged(ctx context.Context, user domain.User, body rest.JobsCancelBody) ([]int, error) {
@@ -124,6 +125,9 @@ func (s *server) cancelManaged(ctx context.Context, user domain.User, body rest.
 		return nil, err
 	}
 	told, err := s.Store.CancelJobs(ctx, ids, user)
+	for _, id := range told {
+		noteObject(ctx, "managed job %d", id)
+	}
 	return append([]int{}, told...), err
 }
 

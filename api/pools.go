@@ -17,32 +17,24 @@ import (
 	"github.com/aloft-run/aloft/internal/store"
 )
 
-// poolRoutes are synchronous, as SkyPilot's are: none answers with an envelope.
-func (s *server) poolRoutes(g *echo.Group) {
+// poolRoutes are synchronous, as SkyPilot's are: none answers with an envelope. Those
+// that name the server's own files, or use its logins, are for admins.
+func (t table) poolRoutes() {
 	const pools, pool = rest.PathPools, rest.PathPools + "/:pool"
-	g.GET(pools+"/hosts", s.poolHosts)
-	g.GET(pool+"/status", s.poolStatus)
+	s := t.server
+	t.add("GET "+pools+"/hosts", viewers(nothing), s.poolHosts)
+	t.add("GET "+pool+"/status", viewers(nothing), s.poolStatus)
 
-	g.GET(pools, s.poolDefinitions, forPoolAdmins)
-	g.POST(pools, s.postPools, forPoolAdmins)
-	g.DELETE(pool, s.deletePool, forPoolAdmins)
-	g.GET(pools+"/keys", s.listKeys, forPoolAdmins)
-	g.POST(pools+"/keys", s.uploadKey, forPoolAdmins)
-	g.DELETE(pools+"/keys/:key", s.deleteKey, forPoolAdmins)
-	g.POST(pool+"/drain", bind(s.drainHosts), forPoolAdmins)
+	t.add("GET "+pools, admins(), s.poolDefinitions)
+	t.add("POST "+pools, admins().as("pool.define"), s.postPools)
+	t.add("DELETE "+pool, admins().as("pool.delete"), s.deletePool)
+	t.add("GET "+pools+"/keys", admins(), s.listKeys)
+	t.add("POST "+pools+"/keys", admins().as("pool.key-upload"), s.uploadKey)
+	t.add("DELETE "+pools+"/keys/:key", admins().as("pool.key-delete"), s.deleteKey)
+	t.add("POST "+pool+"/drain", admins().as("pool.drain"), bind(s.drainHosts))
 	for _, prefix := range []string{pools, pool} {
-		g.POST(prefix+"/deploy", bind(s.changePools(domain.RequestPoolUp, "deployment", s.planDeploy)), forPoolAdmins)
-		g.POST(prefix+"/down", bind(s.changePools(domain.RequestPoolDown, "teardown", s.planTeardown)), forPoolAdmins)
-	}
-}
-
-// forPoolAdmins guards what names the server's own files, and uses its logins.
-func forPoolAdmins(next echo.HandlerFunc) echo.HandlerFunc {
-	return func(c echo.Context) error {
-		if caller(c).Role != domain.RoleAdmin {
-			return domain.Errorf(domain.ErrForbidden, "only an admin may manage SSH node pools; `aloft ssh status` shows them to anyone")
-		}
-		return next(c)
+		t.add("POST "+prefix+"/deploy", admins().as("pool.deploy"), bind(s.changePools(domain.RequestPoolUp, "deployment", s.planDeploy)))
+		t.add("POST "+prefix+"/down", admins().as("pool.down"), bind(s.changePools(domain.RequestPoolDown, "teardown", s.planTeardown)))
 	}
 }
 
@@ -75,6 +67,9 @@ func (s *server) postPools(c echo.Context) error {
 	if err != nil {
 		return err
 	}
+	for _, pool := range f.Pools {
+		noteObject(c.Request().Context(), "pool %s", pool.Name)
+	}
 	return succeed(c, rest.PoolReply{Warnings: f.Warnings}, s.Pools.Post(c.Request().Context(), caller(c).ID, f.Pools))
 }
 
@@ -82,6 +77,7 @@ func (s *server) deletePool(c echo.Context) error {
 	if name := c.Param("pool"); poolfile.CheckName(name) != nil {
 		return s.Pools.Unknown(name)
 	}
+	noteObject(c.Request().Context(), "pool %s", c.Param("pool"))
 	return succeed(c, rest.PoolReply{}, s.Pools.Delete(c.Request().Context(), c.Param("pool")))
 }
 
@@ -114,11 +110,15 @@ func (s *server) uploadKey(c echo.Context) error {
 		return err
 	}
 	path, err := s.Pools.PutKey(r.Context(), caller(c).ID, name, key)
+	if err == nil { // a name that is refused may be a key, sent in the wrong field
+		noteObject(r.Context(), "key %s", name)
+	}
 	return succeed(c, rest.PoolReply{KeyPath: path}, err)
 }
 
 func (s *server) deleteKey(c echo.Context) error {
 	name, _ := url.PathUnescape(c.Param("key")) // a bad escape leaves no name, which is refused
+	noteObject(c.Request().Context(), "key %s", name)
 	return succeed(c, rest.PoolReply{}, s.Pools.DeleteKey(c.Request().Context(), name))
 }
 
@@ -127,6 +127,8 @@ func (s *server) drainHosts(c echo.Context, body rest.DrainBody) error {
 		return invalid("hosts is empty; list those to drain, as `aloft ssh status` names them")
 	}
 	name := c.Param("pool")
+	noteObject(c.Request().Context(), "pool %s", name)
+	noteDetail(c.Request().Context(), "hosts %s, undo %v", domain.Some(body.Hosts, " "), body.Undo)
 	if err := s.checkDeployed(c, name, body.Hosts); err != nil {
 		return err
 	}
@@ -196,6 +198,12 @@ func (s *server) changePools(name domain.RequestName, what string, plan func(ech
 		}
 		if err != nil {
 			return err
+		}
+		for _, pool := range r.Params.Names {
+			noteObject(ctx, "pool %s", pool)
+		}
+		if name == domain.RequestPoolDown {
+			noteDetail(ctx, "hosts %s, force %v", cmp.Or(domain.Some(body.Hosts, " "), "all"), body.Force)
 		}
 		if r, err = s.Store.Admit(ctx, store.Admission{Request: r}); err != nil || prefersWait(c) {
 			return s.accepted(c, r, err)

@@ -106,6 +106,7 @@ func (s *server) findNode(c echo.Context) (a domain.Allocation, rank int, refuse
 	const failed = websocket.CloseInternalServerErr
 	name, hash := c.QueryParam("cluster_name"), c.QueryParam("cluster_hash")
 	cluster, err := s.liveCluster(c.Request().Context(), caller(c), name)
+	noteOutcome(c.Request().Context(), err)
 	switch kind := domain.KindOf(err); {
 	case kind == domain.ErrInvalid:
 		return a, 0, refusal(failed, "cluster_name is not a valid cluster name: %.64q", name)

@@ -24,11 +24,3 @@ func (s *server) measure(next echo.HandlerFunc) echo.HandlerFunc {
 		return next(c)
 	}
 }
-
-func (s *server) showMetrics(c echo.Context) error {
-	if err := requireAdmin(caller(c)); err != nil {
-		return err
-	}
-	s.Metrics.ServeHTTP(c.Response(), c.Request())
-	return nil
-}

@@ -118,6 +118,7 @@ func (s *server) cancelRequests(ctx context.Context, user domain.User, body rest
 			if err := s.Store.Interrupt(ctx, r.ID); err != nil {
 				return nil, err
 			}
+			noteObject(ctx, "request %s", r.ID)
 			told = append(told, r.ID)
 		}
 	}

@@ -24,7 +24,7 @@ func (s *server) liveCluster(ctx context.Context, user domain.User, name string)
 	if err != nil {
 		return cluster, err
 	}
-	return cluster, authorize(user, cluster.Owner)
+	return cluster, s.authorize(ctx, user, ownedCluster(cluster))
 }
 
 // sshAccess never answers through a request, whose row would keep the private key.

@@ -48,6 +48,7 @@ func (s *server) applyVolume(c echo.Context, body rest.VolumeBody) error {
 	if err != nil {
 		return err
 	}
+	noteObject(c.Request().Context(), "volume %s", v.Name)
 	if err := s.checkVolume(c.Request().Context(), caller(c), v.Name); err != nil && domain.KindOf(err) != domain.ErrNotFound {
 		return err
 	}
@@ -79,7 +80,7 @@ func (s *server) checkVolume(ctx context.Context, user domain.User, name string)
 	if err != nil {
 		return err
 	}
-	return authorize(user, v.Owner)
+	return s.authorize(ctx, user, owned{"volume " + v.Name, v.Owner, v.Workspace})
 }
 
 // checkMounts is [server.checkVolume] for each volume that a task names.

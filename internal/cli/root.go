@@ -124,6 +124,9 @@ With no endpoint set, the first command that needs a server starts a local one.`
 	group("Tasks and jobs", a.launchCommand(), a.execCommand(), a.validateCommand(), a.queueCommand(), a.logsCommand(), a.cancelCommand(), a.managedCommand())
 	group("Clusters", a.statusCommand(), a.eventsCommand(), a.startCommand(), a.stopCommand(), a.downCommand(), a.autostopCommand(), a.volumesCommand())
 	group("Access", a.sshCommand(), a.portForwardCommand())
+	group("Team",
+		a.auditCommand(),
+	)
 	root.AddCommand(a.bridgeCommand())
 	root.AddCommand(a.checkCommand(), a.loginCommand(), a.showGPUsCommand("show-gpus"), a.gpusCommand(), a.apiCommand(), a.versionCommand(), a.completionCommand())
 	return root

@@ -30,20 +30,21 @@ type Retention struct {
 	Logs               *Hours `yaml:"logs_retention_hours"`
 	Tasks              *Hours `yaml:"tasks_retention_hours"`
 	Uploads            *Hours `yaml:"uploads_retention_hours"`
+	Audit              *Hours `yaml:"audit_retention_hours"`
 	Interval           *Hours `yaml:"retention_interval_hours"`
 }
 
 // Ages is [Retention] with its defaults. A negative age is for ever.
 type Ages struct {
-	Requests, ClusterEvents, ClusterDebugEvents, JobEvents, Logs, Tasks, Uploads time.Duration
+	Requests, ClusterEvents, ClusterDebugEvents, JobEvents, Logs, Tasks, Uploads, Audit time.Duration
 }
 
 // Ages returns how long each kind of record is kept.
 func (r Retention) Ages() Ages {
-	const day, week, month = 24, 7 * 24, 30 * 24
+	const day, week, month, year = 24, 7 * 24, 30 * 24, 365 * 24
 	return Ages{
 		Requests: r.Requests.or(day), ClusterEvents: r.ClusterEvents.or(month), ClusterDebugEvents: r.ClusterDebugEvents.or(month),
-		JobEvents: r.JobEvents.or(month), Logs: r.Logs.or(month), Tasks: r.Tasks.or(day), Uploads: r.Uploads.or(week),
+		JobEvents: r.JobEvents.or(month), Logs: r.Logs.or(month), Tasks: r.Tasks.or(day), Uploads: r.Uploads.or(week), Audit: r.Audit.or(year),
 	}
 }
 
@@ -57,6 +58,7 @@ func (r Retention) check() error {
 		"requests_retention_hours": r.Requests, "cluster_event_retention_hours": r.ClusterEvents,
 		"cluster_debug_event_retention_hours": r.ClusterDebugEvents, "job_event_retention_hours": r.JobEvents, "logs_retention_hours": r.Logs,
 		"tasks_retention_hours": r.Tasks, "uploads_retention_hours": r.Uploads, "retention_interval_hours": r.Interval,
+		"audit_retention_hours": r.Audit,
 	} {
 		if hours != nil && !(*hours <= maxHours) {
 			return fmt.Errorf("api_server.%s is %v; give at most %d, or a negative age to keep for ever", name, *hours, maxHours)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +19,7 @@ type Settings struct {
 	APIServer APIServer `yaml:"api_server"`
 	Jobs      Jobs      `yaml:"jobs"`
 	Local     Local     `yaml:"local"`
+	RBAC      RBAC      `yaml:"rbac"`
 	Slurm     Slurm     `yaml:"slurm"`
 
 	Kubernetes Kubernetes `yaml:"kubernetes"`
@@ -61,7 +63,7 @@ func (h Home) Settings() (Settings, error) {
 			return s, fmt.Errorf("%s: %s is %v; give a positive number below a million", path, name, value)
 		}
 	}
-	if err := s.APIServer.Retention.check(); err != nil {
+	if err := cmp.Or(s.APIServer.Retention.check(), s.RBAC.check()); err != nil {
 		return s, fmt.Errorf("%s: %w", path, err)
 	}
 	if s.APIServer.MaxUploadGB == 0 {

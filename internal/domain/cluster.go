@@ -9,19 +9,6 @@ import (
 // DefaultWorkspace always exists.
 const DefaultWorkspace = "default"
 
-// Role is what a user may do.
-type Role string
-
-// RoleAdmin may touch every object, and use the server's own machine.
-const RoleAdmin Role = "admin"
-
-// User is someone who calls the API.
-type User struct {
-	ID   string
-	Name string
-	Role Role
-}
-
 // Cluster is a named set of nodes and their files. It outlives its allocations:
 // a stop ends one, and a start makes the next.
 type Cluster struct {

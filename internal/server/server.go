@@ -24,6 +24,7 @@ import (
 	"github.com/aloft-run/aloft/internal/metrics"
 	"github.com/aloft-run/aloft/internal/poolcatalog"
 	"github.com/aloft-run/aloft/internal/prompt"
+	"github.com/aloft-run/aloft/internal/rbac"
 	"github.com/aloft-run/aloft/internal/seal"
 	"github.com/aloft-run/aloft/internal/store"
 	"github.com/aloft-run/aloft/internal/temporalserver"
@@ -119,9 +120,14 @@ func run(ctx context.Context, home config.Home) error {
 	}
 	defer temporal.Stop()
 	userHome, _ := os.UserHomeDir() // without one there is no file of pools
+	blocklist, err := rbac.Compile(settings.RBAC.Rules()...)
+	if err != nil {
+		return err
+	}
 	handler := api.New(api.Options{
 		Home: home, Store: db, Uploads: steps.Uploads, Logs: logs.Reader{Store: db, Blobs: files}, Fleet: steps.Fleet, Prompts: steps.Prompts,
-		Metrics: measured, MaxSSHSessions: int(settings.APIServer.MaxSSHSessions), Pools: poolcatalog.Catalog{Store: db, UserHome: userHome},
+		Blocklist: blocklist,
+		Metrics:   measured, MaxSSHSessions: int(settings.APIServer.MaxSSHSessions), Pools: poolcatalog.Catalog{Store: db, UserHome: userHome},
 		TemporalUI: temporal.UI(), TemporalUIPath: temporalserver.UIPath, Log: log,
 	})
 	<-checked

@@ -81,6 +81,9 @@ func (s *Store) rules(ages config.Ages) []rule {
 		AND NOT EXISTS (SELECT 1 FROM cluster_jobs WHERE cluster_id = c.id AND NOT log_expired)
 		AND NOT EXISTS (SELECT 1 FROM allocations WHERE cluster_id = c.id AND (held OR ended_at >= $1))`,
 		(*batch).expireCluster,
+	}, {
+		"audit entries", ages.Audit, "audit_log e", []string{"e.id"}, `e.created_at < $1`,
+		func(b *batch, key []any) { b.finish(`DELETE FROM audit_log WHERE id = $1`, key...) },
 	}}
 }
 

@@ -1,0 +1,51 @@
+package api
+
+import (
+	"context"
+
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/rest"
+)
+
+// owned is an object, as far as it matters to who may touch it.
+type owned struct {
+	what      string // such as "cluster dev"
+	owner     domain.User
+	workspace string
+}
+
+func ownedCluster(c domain.Cluster) owned { return owned{"cluster " + c.Name, c.Owner, c.Workspace} }
+
+// authorize is the one place that decides whether a user may touch an object.
+func (s *server) authorize(ctx context.Context, user domain.User, o owned) error {
+	noteObject(ctx, "%s", o.what)
+	switch {
+	case user.ID == o.owner.ID:
+		return nil
+	case user.Role != domain.RoleAdmin:
+		return domain.Errorf(domain.ErrForbidden, "%s belongs to %s; ask them or an admin", o.what, o.owner.Name)
+	}
+	noteDetail(ctx, "it belongs to %s", o.owner.Name)
+	return nil
+}
+
+// visibleOwner returns whose objects a listing shows; "" is everyone's.
+func visibleOwner(user domain.User, allUsers bool) string {
+	if allUsers && user.Role == domain.RoleAdmin {
+		return ""
+	}
+	return user.ID
+}
+
+// cluster returns the cluster that a read is about, if the user may see it.
+func (s *server) cluster(ctx context.Context, user domain.User, ref rest.ClusterRef) (c domain.Cluster, err error) {
+	if ref.ClusterHash != "" {
+		c, err = s.Store.Cluster(ctx, ref.ClusterHash)
+	} else if err = domain.CheckClusterName(ref.ClusterName); err == nil {
+		c, err = s.Store.LastCluster(ctx, ref.ClusterName)
+	}
+	if err != nil {
+		return c, err
+	}
+	return c, s.authorize(ctx, user, ownedCluster(c))
+}
