@@ -29,6 +29,14 @@ func (s *server) authorize(ctx context.Context, user domain.User, o owned) error
 	return nil
 }
 
+// authorizeUse is for running something on a cluster. That goes through its owner's login, so not even an admin may.
+func (s *server) authorizeUse(ctx context.Context, user domain.User, c domain.Cluster) error {
+	if err := s.authorize(ctx, user, ownedCluster(c)); err != nil || user.ID == c.Owner.ID {
+		return err
+	}
+	return domain.Errorf(domain.ErrForbidden, "cluster %s belongs to %s, and only they may run anything on it", c.Name, c.Owner.Name)
+}
+
 // visibleOwner returns whose objects a listing shows; "" is everyone's.
 func visibleOwner(user domain.User, allUsers bool) string {
 	if allUsers && user.Role == domain.RoleAdmin {

@@ -45,20 +45,22 @@ func trailOf(ctx context.Context) *trail {
 
 // noteObject tells the audit log what a call is about, as in "cluster dev".
 func noteObject(ctx context.Context, format string, args ...any) {
-	t, object := trailOf(ctx), fmt.Sprintf(format, args...)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if len(t.objects) < maxAuditText && !slices.Contains(t.objects, object) {
-		t.objects = append(t.objects, object)
-	}
+	t := trailOf(ctx)
+	t.note(&t.objects, fmt.Sprintf(format, args...))
 }
 
 // noteDetail tells it more, as in "role admin". That must hold no secret.
 func noteDetail(ctx context.Context, format string, args ...any) {
 	t := trailOf(ctx)
+	t.note(&t.details, fmt.Sprintf(format, args...))
+}
+
+func (t *trail) note(list *[]string, text string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.details = append(t.details, fmt.Sprintf(format, args...))
+	if len(*list) < maxAuditText && !slices.Contains(*list, text) {
+		*list = append(*list, text)
+	}
 }
 
 // noteOutcome makes the entry now, for a call that goes on for long or that refuses in a way of its own.

@@ -131,7 +131,12 @@ func (s *server) admitOrder(c echo.Context, a store.Admission) error {
 	}
 	noteObject(c.Request().Context(), "cluster %s", a.Request.ClusterName)
 	r, err := s.Store.AdmitOrder(c.Request().Context(), a, func(cluster domain.Cluster) error {
-		if err := s.authorize(c.Request().Context(), caller(c), ownedCluster(cluster)); err != nil {
+		ctx := c.Request().Context()
+		err := s.authorize(ctx, caller(c), ownedCluster(cluster))
+		if name := a.Request.Name; err == nil && (name == domain.RequestLaunch || name == domain.RequestExec || name == domain.RequestStart) {
+			err = s.authorizeUse(ctx, caller(c), cluster)
+		}
+		if err != nil {
 			return err
 		}
 		if cluster.JobID != 0 {

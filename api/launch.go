@@ -147,6 +147,9 @@ func (s *server) submit(c echo.Context, name domain.RequestName, body rest.Launc
 	}
 	if body.Dryrun {
 		noteDetail(ctx, "dry run")
+		if _, err := s.usableCluster(ctx, caller(c), body.ClusterName); err != nil && domain.KindOf(err) != domain.ErrNoCluster {
+			return err
+		}
 		r, err := s.Store.Admit(ctx, a)
 		return s.accepted(c, r, err)
 	}

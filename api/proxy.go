@@ -105,7 +105,7 @@ func (s *server) runTunnel(c echo.Context, t *tunnel) ending {
 func (s *server) findNode(c echo.Context) (a domain.Allocation, rank int, refused *ending) {
 	const failed = websocket.CloseInternalServerErr
 	name, hash := c.QueryParam("cluster_name"), c.QueryParam("cluster_hash")
-	cluster, err := s.liveCluster(c.Request().Context(), caller(c), name)
+	cluster, err := s.usableCluster(c.Request().Context(), caller(c), name)
 	noteOutcome(c.Request().Context(), err)
 	switch kind := domain.KindOf(err); {
 	case kind == domain.ErrInvalid:

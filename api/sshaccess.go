@@ -27,10 +27,19 @@ func (s *server) liveCluster(ctx context.Context, user domain.User, name string)
 	return cluster, s.authorize(ctx, user, ownedCluster(cluster))
 }
 
+// usableCluster is like liveCluster, for a shell.
+func (s *server) usableCluster(ctx context.Context, user domain.User, name string) (domain.Cluster, error) {
+	cluster, err := s.liveCluster(ctx, user, name)
+	if err != nil {
+		return cluster, err
+	}
+	return cluster, s.authorizeUse(ctx, user, cluster)
+}
+
 // sshAccess never answers through a request, whose row would keep the private key.
 func (s *server) sshAccess(c echo.Context) error {
 	ctx := c.Request().Context()
-	cluster, err := s.liveCluster(ctx, caller(c), c.QueryParam("cluster_name"))
+	cluster, err := s.usableCluster(ctx, caller(c), c.QueryParam("cluster_name"))
 	if err != nil {
 		return err
 	}
