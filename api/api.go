@@ -15,7 +15,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/aloft-run/aloft/internal/config"
-	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/logs"
 	"github.com/aloft-run/aloft/internal/metrics"
