@@ -65,7 +65,8 @@ func TestListingOfEnrolledHosts(t *testing.T) {
 		require.Equal(t, rest.PoolHost{
 			Name: "a", State: domain.HostReady, CPUs: 8, FreeCPUs: 6, MemoryGB: 32, FreeMemoryGB: 24, Clusters: clusters,
 			GPUs:     []rest.GPUs{{Name: "H100", Total: 2, Free: 1}, {Name: "T4", Total: 1, Free: 1}},
-			Enforced: []string{"cpu"}, Runtimes: []string{}, Warnings: []string{},
+			Enforced: []string{"cpu"}, Runtimes: []string{},
+			Warnings: []string{"it has mixed GPU models (2 NVIDIA H100 80GB HBM3, 1 Tesla T4); a node gets those of one model only"},
 		}, pool.Hosts[0])
 		require.Equal(t, "no route", pool.Hosts[1].Trouble)
 	}

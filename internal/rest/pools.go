@@ -118,7 +118,7 @@ func NewPoolHost(h domain.Host, all []domain.Host, shown func(clusterID string) 
 	room := domain.RoomOn(h, all)
 	row.Hostname, row.IP, row.Unenforced = s.Hostname, s.IP, s.Unenforced
 	row.CPUs, row.FreeCPUs, row.MemoryGB, row.FreeMemoryGB = s.CPUs, room.CPUs, s.MemoryGB, room.MemoryGB
-	row.Enforced, row.Runtimes, row.Warnings = append(row.Enforced, s.Enforced...), append(row.Runtimes, s.Runtimes...), append(row.Warnings, s.Warnings...)
+	row.Enforced, row.Runtimes, row.Warnings = append(row.Enforced, s.Enforced...), append(row.Runtimes, s.Runtimes...), append(row.Warnings, gpu.Warnings(*s)...)
 	for _, d := range s.GPUs {
 		name := gpu.Name(d.Model)
 		i := slices.IndexFunc(row.GPUs, func(g GPUs) bool { return g.Name == name })

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/gpu"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/relay"
 	"github.com/aloft-run/aloft/internal/task"
@@ -43,7 +44,7 @@ func (p *Provider) Check(ctx context.Context, _ domain.User) ([]domain.Site, err
 	for _, row := range rows {
 		var warnings []string
 		if row.Stock != nil {
-			warnings = warningsOf(*row.Stock)
+			warnings = gpu.Warnings(*row.Stock)
 		}
 		if row.Trouble != "" {
 			warnings = append(warnings, row.Trouble)

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/aloft-run/aloft/internal/agent/poolhost/hostapi"
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/gpu"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/relay"
 	"github.com/aloft-run/aloft/internal/store"
@@ -94,7 +94,7 @@ func (p *Provider) Enrol(ctx context.Context, id string) error {
 		} else if err != nil {
 			return err
 		}
-		for _, warning := range warningsOf(stock) {
+		for _, warning := range gpu.Warnings(stock) {
 			progress.Warn(ctx, "%s: %s", h.name, warning)
 		}
 		progress.Done(ctx, start, "%s: %s", h.name, describe(stock))
@@ -295,17 +295,4 @@ func (h *host) remove(ctx context.Context, row domain.Host) error {
 	h.forget(h)
 	h.hangUp()
 	return nil
-}
-
-// warningsOf lists what an admin should know of a host.
-func warningsOf(stock domain.Stock) []string {
-	models := tally(stock.GPUs)
-	if len(models) < 2 {
-		return stock.Warnings
-	}
-	var kinds []string
-	for _, m := range models {
-		kinds = append(kinds, fmt.Sprintf("%d %s", m.count, m.model))
-	}
-	return append(slices.Clone(stock.Warnings), "it has mixed GPU models ("+strings.Join(kinds, ", ")+"); a node gets those of one model only")
 }
