@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -77,23 +78,28 @@ func TestHostUsesSystemdOnlyWhereTheUserLingers(t *testing.T) {
 	h.program("busctl", `printf 'b true\nas 0\nas 1 "root"\n'`)
 	h.program("systemctl", "")
 	h.program("systemd-run", `while [ "$1" != -- ]; do shift; done; shift; [ "$1" = /bin/sh ] || exec "$@"; echo cpu memory pids`)
-	start := func() {
+	start := func() hostapi.Start {
 		s := h.order()
 		s.CPUs, s.MemoryGB = 0.5, 1
 		h.call(hostapi.Call{Start: &s})
+		return s
 	}
 	require.Regexp(t, "KillUserProcesses.*loginctl enable-linger ann", h.stock().Warnings)
-	start()
+	h.stop(start())
+	h.awaitNoProcess()
 	require.NoFileExists(t, filepath.Join(h.shared, "systemd-run"))
 
 	h.program("loginctl", "echo Linger=yes")
 	stock := h.stock()
 	require.Equal(t, []string{"cpu", "memory"}, stock.Enforced)
 	require.NotContains(t, strings.Join(stock.Warnings, ""), "KillUserProcesses")
-	start()
+	scoped := start()
 	set := strings.Fields(h.runsOf("systemctl"))
 	require.Equal(t, []string{"CPUQuota=50%", "MemoryMax=1073741824", "MemorySwapMax=0"}, set[4:])
 	require.Contains(t, h.runsOf("systemd-run"), "--unit="+set[3]+" --property=Delegate=yes -- "+h.agent())
+	require.NoError(t, syscall.Kill(h.processes()[hostapi.NodeArg][0], syscall.SIGKILL))
+	h.stop(scoped)
+	require.Contains(t, h.runsOf("systemctl"), "kill --signal=SIGKILL "+set[3])
 
 	h.program("systemd-run", "echo 'Failed to connect to bus' >&2; exit 1")
 	start()
@@ -122,7 +128,9 @@ func TestHostRunsImagesUnderEngines(t *testing.T) {
 	}{
 		"docker": {"docker", `{"MemoryLimit":true,"CpuCfsQuota":true}`, "lab/img:1",
 			[]string{`--gpus="device=1,3"`, "--cpus=1.50", "--memory=2147483648", "--shm-size=2147483648"}, []string{"--userns"}},
-		"rootless docker": {"docker", `{"MemoryLimit":true,"SecurityOptions":["name=rootless"]}`, "lab/img:1", []string{"--user=0:0"}, []string{"--cpus"}},
+		"rootless docker": {"docker", `{"ServerVersion":"29.5.0","MemoryLimit":true,"SecurityOptions":["name=rootless"]}`, "lab/img:1",
+			[]string{"--user=0:0"}, []string{"--cpus"}},
+		"remapped docker": {"docker", `{"ServerVersion":"24.0.7","SecurityOptions":["name=userns"]}`, "lab/img:1", []string{"--userns=host"}, nil},
 		"rootless podman": {"podman", `{"host":{"cgroupControllers":[],"security":{"rootless":true},"ociRuntime":{"name":"crun"}}}`, "docker.io/lab/img:1",
 			[]string{"--userns=keep-id", "--device=nvidia.com/gpu=1 --device=nvidia.com/gpu=3"}, []string{"--gpus", "--memory"}},
 	} {
@@ -142,9 +150,23 @@ func TestHostRunsImagesUnderEngines(t *testing.T) {
 			for _, flag := range append(test.absent, "--net host") {
 				require.NotContains(t, runs, flag)
 			}
+			require.Regexp(t, `--rm --name=aloft-\w+ .*-v /data:/data.* --rm --name=aloft-`, runs)
 			require.Regexp(t, `\nrm --force --volumes aloft-\w+\n$`, runs)
 		})
 	}
+}
+
+func TestHostPassesOverAnOldRootlessDocker(t *testing.T) {
+	h := newPoolHost(t)
+	h.env = append(h.env, `INFO={"ServerVersion":"28.5.1","SecurityOptions":["name=rootless"]}`)
+	h.program("docker", `[ "$1" != version ] || echo " rootlesskit:"; `+engineScript)
+	h.program("podman", "")
+	stock := h.stock()
+	require.Equal(t, []string{"podman"}, stock.Runtimes)
+	require.Regexp(t, "rootless Docker before 29.5", stock.Warnings)
+	s := h.order()
+	s.Image, s.Runtime = "docker:lab/img", "docker"
+	h.refusal(s, domain.ErrUnavailable, "rootless Docker before 29.5")
 }
 
 func TestHostPullsImages(t *testing.T) {

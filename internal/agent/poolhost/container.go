@@ -2,6 +2,7 @@ package poolhost
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,25 +24,34 @@ const (
 
 var allRuntimes = []string{docker, podman, apptainer, singularity}
 
-// runtimes returns those that work for this user, best first.
-func (h host) runtimes(ctx context.Context) []string {
-	working := make([]string, len(allRuntimes))
+// runtimes returns those that work for this user, best first, and a warning of one that only seems to.
+func (h host) runtimes(ctx context.Context) (working []string, warning string) {
+	working = make([]string, len(allRuntimes))
 	var trials sync.WaitGroup
 	for i, name := range allRuntimes {
 		trials.Go(func() {
-			if _, err := exec.LookPath(name); err == nil && h.try(ctx, name) == nil {
+			if _, err := exec.LookPath(name); err != nil {
+				return
+			}
+			if err := h.try(ctx, name); err == nil {
 				working[i] = name
+			} else if errors.Is(err, errSecluded) { // only Docker's trial
+				warning = err.Error()
 			}
 		})
 	}
 	trials.Wait()
-	return slices.DeleteFunc(working, func(name string) bool { return name == "" })
+	return slices.DeleteFunc(working, func(name string) bool { return name == "" }), warning
 }
 
 func (h host) try(ctx context.Context, runtime string) (err error) {
 	switch runtime {
 	case docker:
-		_, err = ask(ctx, docker, "version") // which asks the daemon, and is quicker than info
+		var said string
+		said, err = ask(ctx, docker, "version") // which asks the daemon, and is quicker than info
+		if err == nil && strings.Contains(said, "rootlesskit") {
+			_, err = askEngine(ctx, docker)
+		}
 	case podman:
 		_, err = ask(ctx, podman, "info")
 	default: // only a container shows whether the user may have namespaces, and an empty folder will do for its image

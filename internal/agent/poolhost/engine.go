@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -23,11 +24,14 @@ type engine struct {
 	podman, rootless bool
 	cpu, memory      bool // it can limit these
 	crun             bool
+	remapped         bool // Docker's userns-remap
+	secluded         bool // what it calls the host's network is RootlessKit's, where nobody could reach the agent
 }
 
 // parseEngine goes by the answer and not by the name, since `docker` may be Podman.
 func parseEngine(said string) (engine, error) {
 	var info struct {
+		ServerVersion            string
 		SecurityOptions          []string
 		MemoryLimit, CPUCfsQuota bool
 		ServerErrors             []string
@@ -46,7 +50,28 @@ func parseEngine(said string) (engine, error) {
 			cpu: slices.Contains(h.CgroupControllers, cgroup.CPU), memory: slices.Contains(h.CgroupControllers, cgroup.Memory),
 		}, nil
 	}
-	return engine{rootless: slices.Contains(info.SecurityOptions, "name=rootless"), cpu: info.CPUCfsQuota, memory: info.MemoryLimit}, nil
+	var major, minor int
+	_, _ = fmt.Sscanf(info.ServerVersion, "%d.%d", &major, &minor) // a build without a number is taken for a new one
+	rootless := slices.Contains(info.SecurityOptions, "name=rootless")
+	return engine{
+		rootless: rootless, remapped: slices.Contains(info.SecurityOptions, "name=userns"), cpu: info.CPUCfsQuota, memory: info.MemoryLimit,
+		secluded: rootless && major > 0 && cmp.Or(cmp.Compare(major, 29), cmp.Compare(minor, 5)) < 0,
+	}, nil
+}
+
+var errSecluded = errors.New("rootless Docker before 29.5 cannot give a container the host's network; upgrade it, or install Podman or Apptainer")
+
+// askEngine fails for one that cannot run a node.
+func askEngine(ctx context.Context, program string) (engine, error) {
+	said, err := ask(ctx, program, "info", "--format", "{{json .}}")
+	if err != nil {
+		return engine{}, err
+	}
+	e, err := parseEngine(said)
+	if e.secluded {
+		return e, errSecluded
+	}
+	return e, err
 }
 
 // engineCommand runs the agent under Docker or Podman, which pulls the image if it has not got it.
@@ -58,11 +83,7 @@ func (c container) engineCommand(ctx context.Context) (argv []string, limited bo
 	if filepath.IsAbs(c.image) {
 		return nil, false, domain.Errorf(domain.ErrInvalid, "%s cannot run the file %s; write image_id as docker:IMAGE, or set the pool's container_runtime to apptainer", c.Runtime, c.image)
 	}
-	said, err := ask(ctx, c.program, "info", "--format", "{{json .}}")
-	var e engine
-	if err == nil {
-		e, err = parseEngine(said)
-	}
+	e, err := askEngine(ctx, c.program)
 	if err != nil {
 		return nil, false, domain.Errorf(domain.ErrUnavailable, "%s does not work on the host: %v", c.Runtime, err)
 	}
@@ -73,7 +94,9 @@ func (c container) engineCommand(ctx context.Context) (argv []string, limited bo
 		}
 	}
 	// Of two settings the later counts, so the task's options go between what they may change and what they may not.
-	argv = slices.Concat([]string{c.program, "run", "--security-opt=label=disable", "--no-healthcheck"}, e.userFlags(), c.deviceFlags(e))
+	// A stray word among them is taken for the image, and even that container must not be left behind.
+	findable := []string{"--rm", "--name=" + c.name}
+	argv = slices.Concat([]string{c.program, "run"}, findable, []string{"--security-opt=label=disable", "--no-healthcheck"}, e.userFlags(), c.deviceFlags(e))
 	limits := limitsOf(c.Start)
 	if !hasOption(options, "--ipc") {
 		argv = append(argv, fmt.Sprintf("--shm-size=%d", cmp.Or(limits.Memory, sharedMemory)))
@@ -91,7 +114,8 @@ func (c container) engineCommand(ctx context.Context) (argv []string, limited bo
 	if e.podman { // its own limit of 2,048 threads is soon reached on a large machine
 		argv = slices.Insert(argv, 2, "--pids-limit=0")
 	}
-	return append(argv, "--rm", "--interactive", "--name="+c.name, "--network=host", "--workdir=/", "--entrypoint="+c.agent, "--", image, AgentArg), limited, nil
+	argv = append(argv, findable...)
+	return append(argv, "--interactive", "--network=host", "--workdir=/", "--entrypoint="+c.agent, "--", image, AgentArg), limited, nil
 }
 
 // userFlags make the container's files the user's.
@@ -106,6 +130,9 @@ func (e engine) userFlags() []string {
 		return []string{user, "--userns=keep-id"}
 	}
 	flags := []string{user}
+	if e.remapped { // or it would be another user outside, and be refused the host's network
+		flags = append(flags, "--userns=host")
+	}
 	groups, _ := os.Getgroups()
 	for _, gid := range groups {
 		flags = append(flags, "--group-add="+strconv.Itoa(gid))

@@ -117,7 +117,7 @@ func (k *keeper) claim() (ours bool, err error) {
 	if _, err := k.node.read(); !errors.Is(err, fs.ErrNotExist) {
 		return false, err
 	}
-	k.record = record{PID: os.Getpid(), Lease: k.Start.Lease}
+	k.record = record{PID: os.Getpid(), Lease: k.Start.Lease, Scope: k.Scope}
 	if k.record.Boot, err = bootID(); err != nil {
 		return false, err
 	}

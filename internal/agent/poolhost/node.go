@@ -47,6 +47,8 @@ type record struct {
 	// Cgroups, and a container of the program Engine, may be left to remove.
 	Cgroups []string `json:"cgroups,omitempty"`
 	Engine  string   `json:"engine,omitempty"`
+	// Scope is the keeper's own, if it is in one.
+	Scope scope `json:"scope,omitempty"`
 	// Port is set once the agent listens, within its limits.
 	Port int `json:"port,omitempty"`
 	// Ended says why it no longer runs, and Failure why it never did.

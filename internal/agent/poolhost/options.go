@@ -1,6 +1,7 @@
 package poolhost
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -9,7 +10,11 @@ import (
 )
 
 // ownOptions would take the container, or other clusters' GPUs, out of Aloft's hands.
-var ownOptions = []string{"--gpus", "--detach", "-d", "--tty", "-t", "-it", "-ti", "--restart"}
+// Another user's files could be neither read by the keeper nor deleted.
+var ownOptions = []string{"--gpus", "--detach", "--tty", "--restart", "--user"}
+
+// ownLetters matches their short forms, also in a run such as -itd or -u0.
+var ownLetters = regexp.MustCompile(`^-[iPq]*[dtu]`)
 
 // runOptions turns config.docker.run_options, of which each may be several words, into arguments.
 func runOptions(written []string) ([]string, error) {
@@ -27,7 +32,7 @@ func runOptions(written []string) ([]string, error) {
 		}
 		switch {
 		case network && value == "host": // Docker refuses it twice
-		case network, slices.Contains(ownOptions, name), name == "--":
+		case network, slices.Contains(ownOptions, name), ownLetters.MatchString(name), name == "--":
 			return nil, domain.Errorf(domain.ErrInvalid, "config.docker.run_options cannot have %s, which Aloft decides; remove it", name)
 		default:
 			args = append(args, words[i])

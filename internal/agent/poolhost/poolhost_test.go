@@ -58,7 +58,7 @@ func TestRunOptions(t *testing.T) {
 	args, err := runOptions([]string{`-e "A=b \"c\" \d"`, "--network=host", `-v $HOME/my\ data:/data`})
 	require.NoError(t, err)
 	require.Equal(t, []string{"-e", `A=b "c" \d`, "-v", "$HOME/my data:/data"}, args)
-	for _, refused := range []string{"--gpus all", "--net bridge", "--network", "-d", "-e 'open", `-e a\`, "-- other"} {
+	for _, refused := range []string{"--gpus all", "--net bridge", "--network", "-d", "-itd", "-u0", "--user root", "-e 'open", `-e a\`, "-- other"} {
 		_, err := runOptions([]string{refused})
 		require.Equal(t, domain.ErrInvalid, domain.KindOf(err), refused)
 	}

@@ -47,10 +47,11 @@ func (h host) stock() (*domain.Stock, error) {
 		limits            enforcement
 		amds              []domain.Device
 		nvidiaErr, amdErr error
+		unfit             string
 	)
 	probes.Go(func() { s.GPUs, nvidiaErr = nvidiaGPUs(ctx) })
 	probes.Go(func() { amds, amdErr = amdGPUs(ctx) })
-	probes.Go(func() { s.Runtimes = h.runtimes(ctx) })
+	probes.Go(func() { s.Runtimes, unfit = h.runtimes(ctx) })
 	probes.Go(func() { limits = probeLimits(ctx) })
 	probes.Go(h.dropOldAgents)
 	probes.Wait()
@@ -65,8 +66,11 @@ func (h host) stock() (*domain.Stock, error) {
 	} else if len(amds) > 0 { // both count from 0, and obey CUDA_VISIBLE_DEVICES
 		s.Warnings = append(s.Warnings, "it has GPUs of NVIDIA and of AMD; only NVIDIA's are used")
 	}
-	if s.Enforced, s.Unenforced = limits.enforced, limits.unenforced; limits.warning != "" {
-		s.Warnings = append(s.Warnings, limits.warning)
+	s.Enforced, s.Unenforced = limits.enforced, limits.unenforced
+	for _, warning := range []string{unfit, limits.warning} {
+		if warning != "" {
+			s.Warnings = append(s.Warnings, warning)
+		}
 	}
 	return s, nil
 }

@@ -64,6 +64,9 @@ func (n node) stop() error {
 		} else if err != nil {
 			return err
 		}
+		if r.Ended == "" && r.Scope != "" { // the keeper was killed, and perhaps the shims that would have ended its tasks
+			r.Scope.kill()
+		}
 	}
 	// An engine that does not answer holds nothing up, if its container is known to have ended.
 	if err := n.release(r); err != nil && r.Boot == boot {

@@ -54,6 +54,11 @@ func (s scope) limit(ctx context.Context, limits cgroup.Limits) error {
 	return err
 }
 
+// kill ends all that is in the scope.
+func (s scope) kill() {
+	_, _ = ask(context.Background(), "systemctl", "--user", "kill", "--signal=SIGKILL", string(s)) // an empty one is gone
+}
+
 // scopeControllers tries a scope, and returns its controllers.
 func scopeControllers(ctx context.Context) ([]string, error) {
 	said, err := tell(ctx, printControllers, newScope().around("/bin/sh")...)
