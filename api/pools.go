@@ -191,6 +191,9 @@ func (s *server) changePools(name domain.RequestName, what string, plan func(ech
 		if err != nil {
 			return err
 		}
+		if body.Infra == "ssh/" { // as an unset variable makes it
+			return invalid("infra names no pool; write ssh/POOL, or leave it out for every pool")
+		}
 		body.Infra = cmp.Or(c.Param("pool"), strings.TrimPrefix(body.Infra, "ssh/"))
 		// A call that is repeated is not checked again: what it did the first time may make it fail.
 		if _, err = s.Store.Request(ctx, r.ID); domain.KindOf(err) == domain.ErrNotFound {

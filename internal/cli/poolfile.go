@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/aloft-run/aloft/internal/client"
+	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/poolfile"
 	"github.com/aloft-run/aloft/internal/rest"
 )
@@ -68,11 +69,18 @@ func (a *app) readPools(path, only string) (pools []poolfile.Pool, keys map[stri
 	return pools, keys, err
 }
 
-func (a *app) sendPools(ctx context.Context, pools []poolfile.Pool, keys map[string][]byte) error {
-	// A server whose own file is faulty takes no update. Learn that before a key is left there.
+func (a *app) sendPools(ctx context.Context, pools []poolfile.Pool, keys map[string][]byte) (err error) {
+	// A server whose own file is faulty takes no update, and deletes no key. Learn that before one is left there.
 	if err := a.client.PostPools(ctx, nil); err != nil {
 		return err
 	}
+	defer func() {
+		if domain.KindOf(err) == domain.ErrInvalid {
+			for name := range keys {
+				_ = a.client.DeleteKey(ctx, name) // the server keeps one that is in use
+			}
+		}
+	}()
 	for name, key := range keys {
 		if err := a.client.UploadKey(ctx, name, key); err != nil {
 			return err

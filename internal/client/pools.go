@@ -53,3 +53,9 @@ func (c *Client) UploadKey(ctx context.Context, name string, key []byte) error {
 		return err
 	})
 }
+
+// DeleteKey deletes an uploaded key, unless a pool uses it.
+func (c *Client) DeleteKey(ctx context.Context, name string) error {
+	_, err := do[rest.PoolReply](ctx, c, call{method: http.MethodDelete, path: rest.PathPools + "/keys/" + url.PathEscape(name)})
+	return err
+}

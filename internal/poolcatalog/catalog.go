@@ -108,7 +108,7 @@ func (c Catalog) Resolve(defs []Definition) (pools []domain.Pool) {
 	return pools
 }
 
-// Post adds or replaces definitions: all of them or, if one names a bad key, none.
+// Post adds or replaces definitions: all of them or, if one names a bad key or would move a deployed host's files, none.
 func (c Catalog) Post(ctx context.Context, owner string, pools []poolfile.Pool) error {
 	f, err := c.file()
 	if err != nil {
@@ -116,13 +116,19 @@ func (c Catalog) Post(ctx context.Context, owner string, pools []poolfile.Pool) 
 	}
 	inFile := poolfile.ByName(f.Pools)
 	posted := make([]store.PostedPool, len(pools))
+	defs := make([]Definition, len(pools))
 	for i, p := range pools {
-		if err := c.checkKeys(ctx, Definition{Pool: p}); err != nil {
+		defs[i].Pool, posted[i].Pool = p, p
+		if err := c.checkKeys(ctx, defs[i]); err != nil {
 			return err
 		}
-		posted[i].Pool = p
 		if entry, ok := inFile[p.Name]; ok {
 			posted[i].FileDigest = digest(entry)
+		}
+	}
+	for _, p := range c.Resolve(defs) {
+		if err := c.Store.CheckRedeploy(ctx, p); err != nil {
+			return err
 		}
 	}
 	return c.Store.PostPools(ctx, owner, posted)

@@ -109,6 +109,23 @@ func TestARefusedPostChangesNothing(t *testing.T) {
 	require.Equal(t, []string{"a/old"}, f.firstHosts())
 }
 
+func TestAPostCannotMoveADeployedHost(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	require.NoError(t, f.post("a: {user: ann, hosts: [x, never]}"))
+	pools, _, _ := f.Pools(ctx)
+	require.NoError(t, f.Store.DeployPools(ctx, domain.Request{Owner: f.admin, Workspace: domain.DefaultWorkspace}, pools))
+	hosts, err := f.Store.Hosts(ctx, "a")
+	require.NoError(t, err)
+	require.NoError(t, f.Store.SetHostDir(ctx, hosts[0].ID, "/home/ann/x"))
+
+	for _, moved := range []string{"{user: bob, hosts: [x]}", "{user: ann, workdir: /scratch, hosts: [x]}"} {
+		require.ErrorContains(t, f.post("b: {hosts: [y]}\na: "+moved), "pool a, host x: its user or workdir has changed")
+	}
+	after, _, _ := f.Pools(ctx)
+	require.Equal(t, pools, after)
+	require.NoError(t, f.post("a: {user: bob, hosts: [ann@x, never]}"))
+}
+
 func TestWhatIsInUseIsNotDeleted(t *testing.T) {
 	f, ctx, key := newFixture(t), t.Context(), newKey(t)
 	path, err := f.PutKey(ctx, f.admin.ID, "lab", key)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 
 	"github.com/google/uuid"
@@ -90,16 +91,39 @@ func (s *Store) DeployPools(ctx context.Context, r domain.Request, pools []domai
 	})
 }
 
+// CheckRedeploy refuses a definition that [Store.DeployPools] would refuse now.
+func (s *Store) CheckRedeploy(ctx context.Context, pool domain.Pool) error {
+	deployed, err := s.Hosts(ctx, pool.Name)
+	if err != nil {
+		return err
+	}
+	for _, login := range pool.Hosts {
+		if i := slices.IndexFunc(deployed, func(h domain.Host) bool { return h.Name == login.Name() }); i >= 0 {
+			err := s.checkFolder(s.read(ctx), deployed[i], domain.HostAccess{HostLogin: login, PoolOptions: pool.PoolOptions})
+			if err != nil && !errors.Is(err, ErrNoHost) { // it may have left meanwhile
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkFolder refuses an access by which a host's files would be left behind.
+func (s *Store) checkFolder(q querier, h domain.Host, access domain.HostAccess) error {
+	if h.Dir == "" {
+		return nil
+	}
+	old, err := s.hostAccess(q, h.ID)
+	if err == nil && (old.User != access.User || old.Workdir != access.Workdir) {
+		return domain.Errorf(domain.ErrInvalid, "pool %s, host %s: its user or workdir has changed, and Aloft's files are in %s; "+
+			"change that back, or run `aloft ssh down --infra %[1]s --host %[2]s` first", h.Pool, h.Name, h.Dir)
+	}
+	return err
+}
+
 func (s *Store) listHost(t *tx, r domain.Request, h domain.Host, position int, access domain.HostAccess) error {
-	if h.Dir != "" {
-		old, err := s.hostAccess(t, h.ID)
-		if err != nil {
-			return err
-		}
-		if old.User != access.User || old.Workdir != access.Workdir {
-			return domain.Errorf(domain.ErrInvalid, "pool %s, host %s: its user or workdir has changed, and Aloft's files are in %s; "+
-				"change that back, or run `aloft ssh down --infra %[1]s --host %[2]s` first", h.Pool, h.Name, h.Dir)
-		}
+	if err := s.checkFolder(t, h, access); err != nil {
+		return err
 	}
 	plain, err := json.Marshal(access)
 	t.exec(`INSERT INTO pool_hosts (id, pool, name, position, owner, workspace, sealed) VALUES ($1, $2, $3, $4, $5, $6, $7)

@@ -172,6 +172,15 @@ func TestPoolCommands(t *testing.T) {
 
 	text := fmt.Sprintf("own: {hosts: [%q]}\n", host)
 	w.Write(own, text)
+	swollen := "big:\n  identity_file: id\n  password: &p " + strings.Repeat("<", 1000) + "\n  hosts:\n" // over 1 MB only as JSON
+	for i := range 200 {
+		swollen += fmt.Sprintf("  - {ip: '127.0.0.1:%d', password: *p}\n", i+1)
+	}
+	w.Write("big.yaml", swollen)
+	require.Contains(t, w.Exits(1, "ssh", "up", "-f", "big.yaml").Stderr, "over the limit of 1 MB")
+	require.JSONEq(t, `[]`, get(w, pools+"/keys").Body, "nor does one that is refused after the upload")
+	requireReply(t, w.Call(http.MethodPost, pools+"/down", rest.PoolBody{Infra: "ssh/"}), 400, "infra names no pool")
+
 	up := w.Exits(1, "ssh", "up", "-f", "pools.yaml")
 	require.Contains(t, up.Stderr, "pools.yaml:5: pool sent, entry 2 of hosts: has no ip")
 	require.Contains(t, up.Stderr, host)
