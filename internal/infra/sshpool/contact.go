@@ -115,7 +115,7 @@ func (h *host) prod() {
 func (h *host) hear(sight *hostapi.Sight) {
 	h.mu.Lock()
 	h.heard = time.Now()
-	news := sight != nil && !(maps.Equal(sight.Ended, h.sight.Ended) && slices.Equal(sight.Unknown, h.sight.Unknown))
+	news := sight != nil && (!maps.Equal(sight.Ended, h.sight.Ended) || !slices.Equal(sight.Unknown, h.sight.Unknown))
 	if sight != nil {
 		h.sight = *sight
 	}

@@ -157,13 +157,12 @@ func (h *host) login(ctx context.Context) (*relay.Client, error) {
 	return keeper.Get(ctx)
 }
 
-// call asks something of a host. It fails as soon as the host is out of contact.
-func (h *host) call(ctx context.Context, call hostapi.Call) (reply hostapi.Reply, err error) {
-	err = h.whileAnswering(ctx, func(ctx context.Context, client *relay.Client) error {
-		reply, err = h.run(ctx, client, call)
+// call has a host do something. It fails as soon as the host is out of contact.
+func (h *host) call(ctx context.Context, call hostapi.Call) error {
+	return h.whileAnswering(ctx, func(ctx context.Context, client *relay.Client) error {
+		_, err := h.run(ctx, client, call)
 		return err
 	})
-	return reply, err
 }
 
 // hostFault is a call that a host took and could not carry out, as on a full disk.

@@ -51,7 +51,7 @@ func (s pool) Release(ctx context.Context, a domain.Allocation) error {
 }
 
 func (h *host) stop(ctx context.Context, seat domain.Seat) error {
-	if _, err := h.call(ctx, hostapi.Call{Stop: &hostapi.Stop{Node: nodeOf(seat)}}); err != nil {
+	if err := h.call(ctx, hostapi.Call{Stop: &hostapi.Stop{Node: nodeOf(seat)}}); err != nil {
 		return err
 	}
 	return h.Store.FreeSeat(ctx, seat)
@@ -118,7 +118,7 @@ func (h *host) clear(ctx context.Context, seat domain.Seat, how domain.Release) 
 		}
 	}
 	down := how == domain.ReleaseDown
-	if _, err := h.call(ctx, hostapi.Call{Clear: &hostapi.Clear{Cluster: clusterOf(seat), Files: down}}); err != nil || !down {
+	if err := h.call(ctx, hostapi.Call{Clear: &hostapi.Clear{Cluster: clusterOf(seat), Files: down}}); err != nil || !down {
 		return err
 	}
 	return h.Store.DropSeat(ctx, seat)

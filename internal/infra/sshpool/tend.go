@@ -218,7 +218,7 @@ func (t *tender) introduce(ctx context.Context, client *relay.Client, running []
 
 // beginChores clears up, beside the looks, what had to be left on the host while it was silent, and retires it if it is due.
 func (t *tender) beginChores(row domain.Host) {
-	owed := slices.DeleteFunc(slices.Clone(row.Seats), func(s domain.Seat) bool { return !s.Abandoned && !(s.Held && s.Released) })
+	owed := slices.DeleteFunc(slices.Clone(row.Seats), func(s domain.Seat) bool { return !s.Abandoned && (!s.Held || !s.Released) })
 	due := row.Leaving && len(row.Tenants()) == 0 && len(t.changing) == 0
 	if len(owed) == 0 && !due || !t.choring.CompareAndSwap(false, true) {
 		return
