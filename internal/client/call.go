@@ -13,11 +13,9 @@ import (
 	"net/http/httptrace"
 	"net/url"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/rest"
 	"github.com/aloft-run/aloft/internal/version"
 )
@@ -53,6 +51,8 @@ func (call call) request(ctx context.Context, target Target) (*http.Request, err
 	}
 	if target.Token != "" {
 		req.Header.Set("Authorization", "Bearer "+target.Token)
+	} else if password, ok := target.password.Password(); ok {
+		req.SetBasicAuth(target.password.Username(), password)
 	}
 	if call.key != "" {
 		req.Header.Set(rest.HeaderIdempotencyKey, call.key)
@@ -91,7 +91,7 @@ func (c *Client) send(ctx context.Context, target Target, call call) (*http.Resp
 	c.attached, c.failures = true, 0
 	if resp.StatusCode/100 != 2 {
 		defer resp.Body.Close()
-		return nil, problem(target, resp)
+		return nil, c.problem(target, resp)
 	}
 	return resp, nil
 }
@@ -138,40 +138,10 @@ func transportError(target Target, err error) error {
 		err = wrapped.Err
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, http.ErrSchemeMismatch) {
-		return fmt.Errorf("cannot talk securely to %s: %w; check the endpoint, or name your authority's certificate in SSL_CERT_FILE",
+		return fmt.Errorf("cannot talk securely to %s: %w; check the endpoint, or name your authority's certificate with `aloft api login --ca-file`",
 			target.Endpoint, err)
 	}
 	return outage{err}
-}
-
-// problem turns an HTTP error into a [domain.Error] if the server explained it.
-func problem(target Target, resp *http.Response) error {
-	data, err := io.ReadAll(io.LimitReader(resp.Body, maxProblemSize))
-	if err != nil {
-		return outage{err}
-	}
-	var body struct {
-		rest.Problem
-		Message string `json:"message"` // of a version mismatch
-	}
-	_ = json.Unmarshal(data, &body) // a proxy's page leaves it empty
-	switch {
-	case resp.StatusCode == http.StatusUnauthorized && target.Token == "":
-		return domain.Errorf(domain.ErrForbidden, "the server at %s wants a token; set ALOFT_TOKEN to what "+
-			"`aloft api token` prints on its machine", target.Endpoint)
-	case resp.StatusCode == http.StatusUnauthorized:
-		return domain.Errorf(domain.ErrForbidden, "the server at %s refused the token; correct or remove ALOFT_TOKEN, "+
-			"SKYPILOT_SERVICE_ACCOUNT_TOKEN and api_server.service_account_token", target.Endpoint)
-	case body.Detail != "":
-		return &domain.Error{Kind: body.Type, Message: body.Detail}
-	case body.Message != "":
-		return &domain.Error{Kind: body.Type, Message: body.Message}
-	}
-	return notAloft(target, resp.Request.URL.Path, strings.TrimSpace(resp.Status+" "+resp.Header.Get("Location")))
-}
-
-func notAloft(target Target, path, answer string) error {
-	return fmt.Errorf("%s answered %s with %s; check that the endpoint is an Aloft server of this version", target.Endpoint, path, answer)
 }
 
 // exchange makes one attempt at a call whose reply is JSON.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/aloft-run/aloft/internal/config"
@@ -24,18 +25,26 @@ const (
 	bufferSize        = 256 << 10
 )
 
-// Options says how a [Client] behaves when the server is not there.
+// Options says which server a [Client] calls, and how it behaves when that is not there.
 type Options struct {
 	// Start lets the first call start the local server.
 	Start bool
 	// Notify is told, in a sentence for the user, when the server is started, lost or back.
 	Notify func(message string)
+
+	// Local picks the home's own server, whatever endpoint is set.
+	Local bool
+	// Endpoint picks a server to log in to or out of, and no token that is set goes to it.
+	Endpoint string
+	// These two override the files that are set.
+	CAFile, CookieFile string
 }
 
 // Client makes calls to one server, one at a time. For calls side by side, see [Client.Fork].
 type Client struct {
 	home       config.Home
-	configured Target
+	configured route
+	cookies    cookieFile // zero if no endpoint is set
 	options    Options
 	http       *http.Client
 
@@ -46,14 +55,14 @@ type Client struct {
 
 // New reads the settings and the environment. It contacts and starts nothing.
 func New(home config.Home, options Options) (*Client, error) {
-	target, err := configured(home)
+	target, err := configured(home, options)
 	if err != nil {
 		return nil, err
 	}
 	if options.Notify == nil {
 		options.Notify = func(string) {}
 	}
-	return &Client{
+	c := &Client{
 		home: home, configured: target, options: options, local: target.Endpoint == "",
 		http: &http.Client{
 			Transport: &http.Transport{
@@ -69,7 +78,18 @@ func New(home config.Home, options Options) (*Client, error) {
 			},
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
-	}, nil
+	}
+	if !c.local {
+		c.cookies = readCookies(target.cookieFile)
+		c.http.Jar = c.cookies.jar
+	}
+	if options.CookieFile != "" && c.cookies.fault != nil {
+		return nil, fmt.Errorf("cannot use the cookie file %s: %w", options.CookieFile, c.cookies.fault)
+	}
+	if target.caFile != "" && strings.HasPrefix(target.Endpoint, "https:") {
+		c.http.Transport.(*http.Transport).TLSClientConfig, err = trusting(target.caFile)
+	}
+	return c, err
 }
 
 // Fork returns a client for calls made alongside c's. It must not be called during one of
@@ -144,5 +164,5 @@ func (c *Client) giveUp(target Target, lost outage, waited time.Duration) error 
 
 func unreachable(target Target, cause error) error {
 	return fmt.Errorf("cannot reach the server at %s: %w; check that it is running, or unset ALOFT_ENDPOINT, "+
-		"SKYPILOT_API_SERVER_ENDPOINT and api_server.endpoint to use a local one", target.Endpoint, cause)
+		"SKYPILOT_API_SERVER_ENDPOINT and api_server.endpoint and run `aloft api logout` to use a local one", target.Endpoint, cause)
 }

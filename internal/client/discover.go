@@ -1,12 +1,16 @@
 package client
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/aloft-run/aloft/internal/config"
@@ -18,32 +22,120 @@ type Target struct {
 	Endpoint string
 	Token    string
 	PID      int // zero unless it is the home's own server
+
+	password *url.Userinfo // in place of a token, to sign in
 }
 
-// configured returns the endpoint and the token that the user set. Either may be empty.
-func configured(home config.Home) (Target, error) {
+// route is what the user has set of the way to a server. Any part may be empty.
+type route struct {
+	Target
+	origin             string // of the token, to follow "the token" in a message
+	caFile, cookieFile string
+}
+
+// configured takes each part from the options, else the environment, else a login, else the settings.
+func configured(home config.Home, options Options) (r route, err error) {
 	settings, err := home.Settings()
 	if err != nil {
-		return Target{}, err
+		return r, err
 	}
-	target := Target{
-		Endpoint: strings.TrimSpace(cmp.Or(os.Getenv("ALOFT_ENDPOINT"), os.Getenv("SKYPILOT_API_SERVER_ENDPOINT"), settings.APIServer.Endpoint)),
-		Token:    strings.TrimSpace(cmp.Or(os.Getenv("ALOFT_TOKEN"), os.Getenv("SKYPILOT_SERVICE_ACCOUNT_TOKEN"), settings.APIServer.Token)),
+	sessions, err := ReadSessions(home)
+	if err != nil {
+		return r, err
 	}
-	if strings.ContainsFunc(target.Token, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return target, errors.New("the token holds a line break or another odd character; set ALOFT_TOKEN to the token alone")
+	set := settings.APIServer
+	if !options.Local {
+		if r.Endpoint, err = CleanEndpoint(cmp.Or(options.Endpoint, EndpointOfEnvironment(), sessions.Current, set.Endpoint)); err != nil {
+			return r, fmt.Errorf("%w (it is from ALOFT_ENDPOINT, SKYPILOT_API_SERVER_ENDPOINT or api_server.endpoint)", err)
+		}
 	}
-	if target.Endpoint == "" {
-		return target, nil
+	session := sessions.Servers[r.Endpoint]
+	r.caFile = cmp.Or(options.CAFile, session.CAFile)
+	if r.caFile == "" && set.CAFile != "" {
+		if r.caFile = set.CAFile; !filepath.IsAbs(r.caFile) && !strings.HasPrefix(r.caFile, "~/") {
+			r.caFile = home.Path(r.caFile)
+		}
 	}
-	u, err := url.Parse(target.Endpoint)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
+	r.cookieFile = cmp.Or(options.CookieFile, os.Getenv(CookieFileVariable), session.CookieFile)
+	beside, _ := CleanEndpoint(set.Endpoint) // a bad one matches no server
+	switch {
+	case options.Endpoint != "":
+	case TokenVariable() != "":
+		r.Token, r.origin = os.Getenv(TokenVariable()), " in "+TokenVariable()
+	case session.Token != "":
+		r.Token, r.origin = session.Token, " that `aloft api login` saved"
+	case set.Token != "" && (set.Endpoint == "" || beside != "" && beside == r.Endpoint):
+		r.Token, r.origin = set.Token, " in api_server.service_account_token"
+	}
+	r.Token, err = CleanToken(r.Token)
+	return r, err
+}
+
+// EndpointOfEnvironment returns the endpoint that a variable sets, as it is written there.
+func EndpointOfEnvironment() string {
+	return cmp.Or(os.Getenv("ALOFT_ENDPOINT"), os.Getenv("SKYPILOT_API_SERVER_ENDPOINT"))
+}
+
+// TokenVariable names the variable that holds a token, if one does.
+func TokenVariable() string {
+	for _, name := range []string{"ALOFT_TOKEN", "SKYPILOT_SERVICE_ACCOUNT_TOKEN"} {
+		if os.Getenv(name) != "" {
+			return name
+		}
+	}
+	return ""
+}
+
+// CleanToken drops the spaces around a token, and refuses one that no header can carry.
+func CleanToken(token string) (string, error) {
+	if token = strings.TrimSpace(token); strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return "", errors.New("the token holds a line break or another odd character; give the token alone")
+	}
+	return token, nil
+}
+
+// CleanEndpoint returns the one spelling of an endpoint, or "" for none.
+func CleanEndpoint(endpoint string) (string, error) {
+	if endpoint = strings.TrimSpace(endpoint); endpoint == "" {
+		return "", nil
+	}
+	u, err := url.Parse(endpoint)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || strings.ContainsAny(endpoint, "?#") {
 		// Not quoted: it may hold a password.
-		return target, errors.New("the endpoint (ALOFT_ENDPOINT, SKYPILOT_API_SERVER_ENDPOINT or api_server.endpoint) " +
-			"is not a plain URL; write it as http://HOST:PORT or https://HOST, and put the token in ALOFT_TOKEN")
+		return "", errors.New("the endpoint is not a plain URL; write it as http://HOST:PORT or https://HOST, " +
+			"and give a password or a token to `aloft api login`")
 	}
-	target.Endpoint = strings.TrimRight(target.Endpoint, "/")
-	return target, nil
+	u.Host = strings.ToLower(u.Host)
+	return strings.TrimRight(u.String(), "/"), nil
+}
+
+// ExpandPath makes a path absolute, as far as it can. It may start with ~/.
+func ExpandPath(path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		if home, err := os.UserHomeDir(); err == nil {
+			return filepath.Join(home, rest)
+		}
+	}
+	if abs, err := filepath.Abs(path); err == nil && path != "" {
+		return abs
+	}
+	return path
+}
+
+// trusting adds the authorities in a file to the system's.
+func trusting(caFile string) (*tls.Config, error) {
+	pem, err := os.ReadFile(ExpandPath(caFile))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the authority's certificate: %w; correct api_server.ca_file, or `aloft api login --ca-file`", err)
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	if !roots.AppendCertsFromPEM(bytes.TrimPrefix(pem, []byte("\ufeff"))) {
+		return nil, fmt.Errorf("%s holds no certificate; give a PEM file, which has the line -----BEGIN CERTIFICATE-----", caFile)
+	}
+	return &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}, nil
 }
 
 // Configured returns the endpoint that the user set, or "" for the local server.
@@ -57,7 +149,7 @@ func (c *Client) Locate(ctx context.Context) (Target, error) {
 		// Not left to the resolver: on ::1 that port may be someone else's.
 		endpoint := strings.Replace(c.configured.Endpoint, "//localhost:", "//127.0.0.1:", 1)
 		if err != nil || endpoint != server.Endpoint {
-			return c.configured, nil
+			return c.configured.Target, nil
 		}
 		c.local = true
 	}

@@ -40,6 +40,7 @@ func (c *Client) upgrade(ctx context.Context, target Target, call call) (*websoc
 	dialer := websocket.Dialer{
 		Proxy: transport.Proxy, NetDialContext: transport.DialContext, HandshakeTimeout: handshakeTimeout,
 		ReadBufferSize: socketBufferSize, WriteBufferSize: socketBufferSize,
+		TLSClientConfig: transport.TLSClientConfig, Jar: c.http.Jar,
 	}
 	conn, resp, err := dialer.DialContext(ctx, "ws"+strings.TrimPrefix(req.URL.String(), "http"), req.Header)
 	if resp == nil {
@@ -61,5 +62,5 @@ func (c *Client) upgrade(ctx context.Context, target Target, call call) (*websoc
 		return nil, errors.New(target.Endpoint + " did not open a WebSocket for " + req.URL.Path +
 			"; a proxy in front of the server must pass the Upgrade and Connection headers on")
 	}
-	return nil, problem(target, resp)
+	return nil, c.problem(target, resp)
 }

@@ -30,6 +30,7 @@ type Settings struct {
 type APIServer struct {
 	Endpoint    string  `yaml:"endpoint"` // empty is the local server
 	Token       string  `yaml:"service_account_token"`
+	CAFile      string  `yaml:"ca_file"` // a private authority that the client trusts
 	MaxUploadGB float64 `yaml:"max_upload_gb"`
 	LogLevel    string  `yaml:"log_level"`
 	// For these two, zero is the default.

@@ -38,14 +38,14 @@ func (w *World) KillServer() {
 
 // ServerRunning reports whether a server holds the world's home.
 func (w *World) ServerRunning() bool {
-	_, err := localserver.Find(config.Home(w.AloftHome))
+	_, err := localserver.Find(w.serverHome())
 	return !errors.Is(err, localserver.ErrNotRunning)
 }
 
 // Server is the endpoint and pid of the running server. Both change with a restart.
 func (w *World) Server() config.Server {
 	w.T.Helper()
-	server, err := localserver.Find(config.Home(w.AloftHome))
+	server, err := localserver.Find(w.serverHome())
 	require.NoError(w.T, err)
 	return server
 }
@@ -101,9 +101,8 @@ type Reply struct {
 // name and value; an empty value removes the header, as for "Authorization".
 func (w *World) Call(method, path string, body any, headers ...string) Reply {
 	w.T.Helper()
-	token, err := localserver.Token(config.Home(w.AloftHome))
-	require.NoError(w.T, err)
-	headers = append([]string{"Authorization", "Bearer " + token}, headers...)
+	var err error
+	headers = append([]string{"Authorization", "Bearer " + w.Token()}, headers...)
 	data, raw := body.([]byte)
 	if !raw && body != nil {
 		data, err = json.Marshal(body)

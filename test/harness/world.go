@@ -39,6 +39,10 @@ type World struct {
 	// Patience bounds each command and each wait.
 	Patience time.Duration
 
+	host   *World // whose server it uses; nil if its own
+	token  string // of a [World.Person]
+	shared bool   // others use its server
+
 	mu      sync.Mutex // guards env and started
 	env     []string
 	started []*Process
@@ -48,6 +52,13 @@ type World struct {
 // down, stops the server, and fails the test if a process of the world is left.
 // Whatever that needs, such as a test site, must be set up before New is called.
 func New(t T) *World {
+	t.Helper()
+	w := newWorld(t)
+	t.Cleanup(w.close)
+	return w
+}
+
+func newWorld(t T) *World {
 	t.Helper()
 	BinDir(t)
 	root, err := os.MkdirTemp("", "aloft-") // short, unlike a test's own folder: it may hold sockets
@@ -63,7 +74,6 @@ func New(t T) *World {
 		"HOME=" + w.Home, "ALOFT_HOME=" + w.AloftHome, "ALOFT_PORT=0", "TMPDIR=" + w.Path("tmp"),
 		"PATH=" + w.Path("bin") + ":" + os.Getenv("PATH"), "USER=" + os.Getenv("USER"), "LANG=C.UTF-8", "TERM=xterm",
 	}
-	t.Cleanup(w.close)
 	return w
 }
 
@@ -83,7 +93,12 @@ func (w *World) Setenv(name, value string) {
 func (w *World) Env() []string {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return append([]string(nil), w.env...)
+	env := append([]string(nil), w.env...)
+	if w.token != "" { // looked up each time, as a restart changes the port
+		server, _ := w.serverHome().ReadServer()
+		env = append([]string{"ALOFT_ENDPOINT=" + server.Endpoint, "ALOFT_TOKEN=" + w.token}, env...)
+	}
+	return env
 }
 
 // PrependPath puts a folder first on the world's PATH.
@@ -153,8 +168,12 @@ func (w *World) close() {
 	}
 	_, err := os.Stat(filepath.Join(w.AloftHome, "aloft.db"))
 	if err == nil && (w.ServerRunning() || len(w.Processes()) > 0) {
-		w.Run("jobs", "cancel", "--all", "--yes")
-		w.Run("down", "--all", "--yes")
+		whose := "--all"
+		if w.shared {
+			whose = "--all-users"
+		}
+		w.Run("jobs", "cancel", whose, "--yes")
+		w.Run("down", whose, "--yes")
 	}
 }
 
