@@ -18,6 +18,7 @@ import (
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/logs"
 	"github.com/aloft-run/aloft/internal/metrics"
+	"github.com/aloft-run/aloft/internal/plugins"
 	"github.com/aloft-run/aloft/internal/poolcatalog"
 	"github.com/aloft-run/aloft/internal/prompt"
 	"github.com/aloft-run/aloft/internal/rbac"
@@ -39,6 +40,7 @@ type Options struct {
 	Metrics *metrics.Metrics
 	// Blocklist is the path rules of the settings and the plugins.
 	Blocklist rbac.Blocklist
+	Plugins   plugins.Set
 	// MaxSSHSessions caps the open sessions of the SSH proxy. Zero is the default.
 	MaxSSHSessions int
 	// TemporalUI serves the paths at and below TemporalUIPath, to admins.
@@ -53,8 +55,11 @@ type server struct {
 	sshSessions atomic.Int64 // that are open
 }
 
-// New returns the API's handler.
-func New(o Options) http.Handler { return newTable(o).echo }
+// New returns the API's handler. It fails if a plugin's route clashes with another.
+func New(o Options) (http.Handler, error) {
+	t := newTable(o)
+	return t.echo, t.mountPlugins()
+}
 
 func newTable(o Options) table {
 	s := &server{Options: o}

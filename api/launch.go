@@ -33,6 +33,12 @@ func parse(text string, source rest.TaskSource, notices func(*task.File) []task.
 	if file, err = taskfile.Parse(name, []byte(text), source.Overrides); err != nil {
 		return nil, "", err
 	}
+	warnings, err = vet(file, name, notices)
+	return file, warnings, err
+}
+
+// vet refuses a file that cannot run, and returns the warnings about one that can.
+func vet(file *task.File, name string, notices func(*task.File) []task.Notice) (warnings string, err error) {
 	all := append(file.Notices(), notices(file)...)
 	for _, t := range file.Tasks {
 		all, err = append(all, t.Notices()...), cmp.Or(err, t.MissingVars())
@@ -52,9 +58,9 @@ func parse(text string, source rest.TaskSource, notices func(*task.File) []task.
 		}
 	}
 	if len(refusals) > 0 {
-		return nil, "", domain.Errorf(domain.ErrNotSupported, "%s", strings.Join(refusals, "\n"))
+		return "", domain.Errorf(domain.ErrNotSupported, "%s", strings.Join(refusals, "\n"))
 	}
-	return file, strings.Join(remarks, ""), err
+	return strings.Join(remarks, ""), err
 }
 
 // parseOne is [parse] for the one task of a cluster's launch or exec.
@@ -63,9 +69,14 @@ func parseOne(text string, source rest.TaskSource, notices func(*task.File) []ta
 	if err != nil {
 		return nil, "", err
 	}
-	spec = &store.Spec{Task: file.Tasks[0], Text: text, GitToken: source.GitToken, GitSSHKey: source.GitSSHKey}
-	spec.Task.Name = cmp.Or(spec.Task.Name, file.Name)
+	spec = firstSpec(file, text, source)
 	return spec, hidden(warnings, spec), nil
+}
+
+func firstSpec(file *task.File, text string, source rest.TaskSource) *store.Spec {
+	spec := &store.Spec{Task: file.Tasks[0], Text: text, GitToken: source.GitToken, GitSSHKey: source.GitSSHKey}
+	spec.Task.Name = cmp.Or(spec.Task.Name, file.Name)
+	return spec
 }
 
 // hidden returns text without the tasks' secrets.
@@ -101,11 +112,16 @@ func (s *server) optimize(c echo.Context, body rest.DagBody) error {
 		return err
 	}
 	// It may be a managed job's, of which the first task is shown. The launch that follows logs the warnings.
-	spec, _, err := parseOne(body.Dag, body.TaskSource, (*task.File).JobNotices)
+	file, _, err := parse(body.Dag, body.TaskSource, (*task.File).JobNotices)
 	if err != nil {
 		return err
 	}
-	r, err = s.Store.Admit(c.Request().Context(), store.Admission{Request: r, Spec: spec})
+	a := store.Admission{Request: r}
+	if err := s.police(c.Request().Context(), &a, file.Tasks, body.TaskSource, true); err != nil {
+		return err
+	}
+	a.Spec = firstSpec(file, body.Dag, body.TaskSource)
+	r, err = s.Store.Admit(c.Request().Context(), a)
 	return s.accepted(c, r, err)
 }
 
@@ -142,6 +158,9 @@ func (s *server) submit(c echo.Context, name domain.RequestName, body rest.Launc
 		RetryUntilUp: body.RetryUntilUp, NoSetup: body.NoSetup, Fast: body.Fast, Autostop: autostop,
 	}
 	ctx := c.Request().Context()
+	if err := s.policeOne(ctx, &a, body.TaskSource, body.Dryrun); err != nil {
+		return err
+	}
 	if err := s.checkMounts(ctx, caller(c), &a.Spec.Task); err != nil {
 		return err
 	}

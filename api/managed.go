@@ -42,6 +42,13 @@ func (s *server) launchJob(c echo.Context, body rest.JobsLaunchBody) error {
 	if err != nil {
 		return err
 	}
+	a := store.Admission{Log: warnings}
+	if a.Request, err = newRequest(c, domain.RequestJobsLaunch); err != nil {
+		return err
+	}
+	if err := s.police(c.Request().Context(), &a, file.Tasks, body.TaskSource, false); err != nil {
+		return err
+	}
 	job := outline(file, body.Name)
 	job.HoldOnFailure = time.Duration(body.HoldOnFailure * float64(time.Second))
 	specs := make([]*store.Spec, len(file.Tasks))
@@ -57,10 +64,7 @@ func (s *server) launchJob(c echo.Context, body rest.JobsLaunchBody) error {
 			return err
 		}
 	}
-	a := store.Admission{Log: hidden(warnings, specs...)}
-	if a.Request, err = newRequest(c, domain.RequestJobsLaunch); err != nil {
-		return err
-	}
+	a.Log = hidden(a.Log, specs...)
 	job.Command = commandLine(body.EntrypointCommand, specs...)
 	noteObject(c.Request().Context(), "managed job %s", job.Name)
 	r, err := s.Store.AdmitJob(c.Request().Context(), a, job, specs)

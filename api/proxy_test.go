@@ -94,10 +94,10 @@ func newProxyFixture(t *testing.T) proxyFixture {
 	require.NoError(t, err)
 	require.NoError(t, db.Observe(ctx, a.ID, domain.Observation{State: domain.AllocationRunning, Nodes: make([]domain.Node, 4)}))
 
-	server := httptest.NewServer(New(Options{
+	server := httptest.NewServer(must(New(Options{
 		Home: config.Home(dir), Store: db, Fleet: infra.NewFleet(db.ClusterSeed, nodes{}), Metrics: metrics.New(), Log: zap.NewNop(),
 		TemporalUI: http.NotFoundHandler(), TemporalUIPath: "/temporal", Pools: poolcatalog.Catalog{Store: db, UserHome: dir},
-	}))
+	})))
 	t.Cleanup(server.Close)
 	return proxyFixture{server, t, db, raw}
 }

@@ -89,7 +89,8 @@ func (r *remote) middleware(next http.Handler) http.Handler {
 
 func (r *remote) down(w http.ResponseWriter, err error) {
 	r.log.Warn("a call to a plugin failed", "plugin", r.name, "error", err)
-	refuse(w, http.StatusBadGateway, domain.ErrInternal, fmt.Sprintf("this call needs the plugin %s, but %v; tell an admin", r.name, err))
+	// Not 502, which clients take for a server that is restarting.
+	refuse(w, http.StatusInternalServerError, domain.ErrInternal, fmt.Sprintf("this call needs the plugin %s, but %v; tell an admin", r.name, err))
 }
 
 func refuse(w http.ResponseWriter, status int, kind domain.ErrorKind, detail string) {

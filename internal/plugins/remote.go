@@ -82,7 +82,9 @@ type verdict struct {
 	Tasks  []plugin.Task `json:"tasks"` // of a policy; absent if unchanged
 }
 
-func (v verdict) reason() string { return fmt.Sprintf("%.2000s", cmp.Or(v.Reason, "it gives no reason")) }
+func (v verdict) reason() string {
+	return fmt.Sprintf("%.2000s", cmp.Or(v.Reason, "it gives no reason"))
+}
 
 // remote is a plugin in another process.
 type remote struct {

@@ -22,6 +22,7 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/logs"
 	"github.com/aloft-run/aloft/internal/metrics"
+	"github.com/aloft-run/aloft/internal/plugins"
 	"github.com/aloft-run/aloft/internal/poolcatalog"
 	"github.com/aloft-run/aloft/internal/prompt"
 	"github.com/aloft-run/aloft/internal/rbac"
@@ -30,6 +31,7 @@ import (
 	"github.com/aloft-run/aloft/internal/temporalserver"
 	"github.com/aloft-run/aloft/internal/uploads"
 	"github.com/aloft-run/aloft/internal/version"
+	"github.com/aloft-run/aloft/plugin"
 	"github.com/aloft-run/aloft/worker"
 )
 
@@ -41,13 +43,13 @@ const (
 	bootCheckWait = 200 * time.Millisecond
 )
 
-// Run serves until the context ends.
-func Run(ctx context.Context) error {
+// Run serves until the context ends. classes are those that plugins.yaml may name.
+func Run(ctx context.Context, classes ...plugin.Class) error {
 	home, err := config.FindHome()
 	if err != nil {
 		return err
 	}
-	err = run(ctx, home)
+	err = run(ctx, home, classes)
 	if store.IsFull(err) || errors.Is(err, syscall.ENOSPC) {
 		return fmt.Errorf("the disk that holds %s is full (%w); free some space, or set ALOFT_HOME to a folder on another disk", home, err)
 	}
@@ -57,7 +59,7 @@ func Run(ctx context.Context) error {
 	return err
 }
 
-func run(ctx context.Context, home config.Home) error {
+func run(ctx context.Context, home config.Home, classes []plugin.Class) error {
 	settings, err := home.Settings()
 	if err != nil {
 		return err
@@ -71,6 +73,11 @@ func run(ctx context.Context, home config.Home) error {
 		return err
 	}
 	defer leave()
+	extensions, err := plugins.Load(ctx, plugins.Options{File: plugins.File(home, log), Classes: classes, API: true, Worker: true, Log: log})
+	if err != nil {
+		return err
+	}
+	defer extensions.Shutdown()
 	go limitHeadroom(ctx)
 	measured := metrics.New()
 	unpublish, err := measured.Publish(settings.APIServer.MetricsPort)
@@ -124,12 +131,15 @@ func run(ctx context.Context, home config.Home) error {
 	if err != nil {
 		return err
 	}
-	handler := api.New(api.Options{
+	handler, err := api.New(api.Options{
 		Home: home, Store: db, Uploads: steps.Uploads, Logs: logs.Reader{Store: db, Blobs: files}, Fleet: steps.Fleet, Prompts: steps.Prompts,
-		Blocklist: blocklist,
-		Metrics:   measured, MaxSSHSessions: int(settings.APIServer.MaxSSHSessions), Pools: poolcatalog.Catalog{Store: db, UserHome: userHome},
+		Blocklist: append(blocklist, extensions.Blocklist...), Plugins: extensions,
+		Metrics: measured, MaxSSHSessions: int(settings.APIServer.MaxSSHSessions), Pools: poolcatalog.Catalog{Store: db, UserHome: userHome},
 		TemporalUI: temporal.UI(), TemporalUIPath: temporalserver.UIPath, Log: log,
 	})
+	if err != nil {
+		return err
+	}
 	<-checked
 
 	log.Info("serving", zap.Stringer("address", listener.Addr()), zap.String("version", version.Version))

@@ -19,6 +19,8 @@ var (
 // untagged is the version of a build that no release tag describes.
 const untagged = "0.0.0-dev"
 
+const module = "github.com/aloft-run/aloft"
+
 func init() {
 	var version, commit string
 	if info, ok := debug.ReadBuildInfo(); ok {
@@ -30,6 +32,15 @@ func init() {
 
 // recorded returns what the toolchain knew of the source; either may be empty.
 func recorded(info *debug.BuildInfo) (version, commit string) {
+	// In a program with plugins Aloft is a dependency, and the main module is someone else's.
+	for _, dep := range info.Deps {
+		if dep.Path == module {
+			if dep.Replace != nil {
+				return "", ""
+			}
+			return strings.TrimPrefix(dep.Version, "v"), ""
+		}
+	}
 	// A build outside version control has "(devel)" here.
 	if v, ok := strings.CutPrefix(info.Main.Version, "v"); ok {
 		version = v
