@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/aloft-run/aloft/internal/client"
 	"github.com/aloft-run/aloft/internal/config"
+	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/localserver"
 	"github.com/aloft-run/aloft/internal/rest"
 	"github.com/aloft-run/aloft/internal/version"
@@ -21,7 +23,7 @@ import (
 
 func (a *app) apiCommand() *cobra.Command {
 	return commandGroup(&cobra.Command{Use: "api", Short: "Manage the server and its requests"},
-		a.apiStartCommand(), a.apiStopCommand(), a.apiInfoCommand(), a.apiTokenCommand(), a.apiUICommand(),
+		a.apiStartCommand(), a.apiStopCommand(), a.apiLoginCommand(), a.apiLogoutCommand(), a.apiInfoCommand(), a.apiTokenCommand(), a.apiUICommand(),
 		a.apiStatusCommand(), a.apiLogsCommand(), a.apiCancelCommand())
 }
 
@@ -84,20 +86,21 @@ func (a *app) apiStopCommand() *cobra.Command {
 
 // serverInfo is the result of `api info`.
 type serverInfo struct {
-	Endpoint   string     `json:"endpoint"`
-	PID        *int       `json:"pid"` // nil unless it is the local server
-	Status     string     `json:"status"`
-	Version    string     `json:"version"`
-	APIVersion string     `json:"api_version"`
-	Commit     string     `json:"commit"`
-	User       *rest.User `json:"user"`
+	Endpoint   string      `json:"endpoint"`
+	PID        *int        `json:"pid"` // nil unless it is the local server
+	Status     string      `json:"status"`
+	Version    string      `json:"version"`
+	APIVersion string      `json:"api_version"`
+	Commit     string      `json:"commit"`
+	User       *rest.User  `json:"user"`
+	Role       domain.Role `json:"role,omitempty"`
 }
 
 func (a *app) apiInfoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "info",
 		Short: "Show which server is in use",
-		Long: `Show the server's endpoint, pid, status and version, and who it takes you for. This never starts a server.
+		Long: `Show the server's endpoint, pid, status and version, and your name and role there. This never starts a server.
 The status is healthy, needs_auth, starting, stopped or unreachable; the exit code is 1 unless it is healthy.`,
 		Args: needs(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -131,11 +134,15 @@ func (a *app) serverInfo(ctx context.Context) (serverInfo, error) {
 	}
 	health, err := a.client.Health(ctx, target)
 	if err != nil {
+		if domain.KindOf(err) == domain.ErrForbidden {
+			info.Status = rest.NeedsAuth
+		}
 		return info, err
 	}
 	info.Status, info.Version, info.APIVersion, info.Commit, info.User = health.Status, health.Version, health.APIVersion, health.Commit, health.User
-	if health.Status != rest.Healthy {
-		return info, errors.New("the server does not accept your token; set ALOFT_TOKEN to what `aloft api token` prints on its machine")
+	caller, err := a.client.Identify(ctx, target) // a failure says why a token is no good
+	if info.Role = caller.Role; health.Status != rest.Healthy {
+		return info, cmp.Or(err, errors.New("the server does not accept your token; run `aloft api login`"))
 	}
 	if info.PID != nil && health.Version != version.Version {
 		a.warn("the server is version %s and this command is %s; restart it with `aloft api stop` and `aloft api start`",
@@ -160,6 +167,7 @@ func (info serverInfo) text() string {
 	if info.User != nil {
 		add("user", info.User.Name)
 	}
+	add("role", string(info.Role))
 	return strings.Join(lines, "\n")
 }
 
@@ -179,7 +187,7 @@ func (a *app) apiTokenCommand() *cobra.Command {
 			case err != nil:
 				return err
 			case target.Token == "":
-				return fmt.Errorf("there is no token for %s; run `aloft api token` on its machine, and set ALOFT_TOKEN here", target.Endpoint)
+				return fmt.Errorf("there is no token for %s; run `aloft api login`, or set ALOFT_TOKEN", target.Endpoint)
 			case a.output.json:
 				return printJSON(a.console, map[string]string{"token": target.Token})
 			}

@@ -39,7 +39,7 @@ func runWith(ctx context.Context, answers string, args ...string) outcome {
 func isolate(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
 	t.Setenv("PATH", t.TempDir())
-	for _, name := range []string{"ALOFT_HOME", "ALOFT_ENDPOINT", "SKYPILOT_API_SERVER_ENDPOINT", "ALOFT_TOKEN", "SKYPILOT_SERVICE_ACCOUNT_TOKEN"} {
+	for _, name := range []string{"ALOFT_HOME", "ALOFT_ENDPOINT", "SKYPILOT_API_SERVER_ENDPOINT", "ALOFT_TOKEN", "SKYPILOT_SERVICE_ACCOUNT_TOKEN", "SKYPILOT_API_COOKIE_FILE"} {
 		t.Setenv(name, "")
 	}
 	t.Chdir(t.TempDir())

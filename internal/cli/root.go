@@ -125,6 +125,7 @@ With no endpoint set, the first command that needs a server starts a local one.`
 	group("Clusters", a.statusCommand(), a.eventsCommand(), a.startCommand(), a.stopCommand(), a.downCommand(), a.autostopCommand(), a.volumesCommand())
 	group("Access", a.sshCommand(), a.portForwardCommand())
 	group("Team",
+		a.usersCommand(), a.tokensCommand(),
 		a.auditCommand(),
 	)
 	root.AddCommand(a.bridgeCommand())

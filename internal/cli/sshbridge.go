@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/aloft-run/aloft/internal/client"
 	"github.com/aloft-run/aloft/internal/rest"
 )
 
@@ -25,6 +26,7 @@ func (a *app) bridgeCommand() *cobra.Command {
 	)
 	variables := map[string][]string{
 		"home": {"ALOFT_HOME"}, "port": {"ALOFT_PORT"}, "endpoint": {"ALOFT_ENDPOINT", "SKYPILOT_API_SERVER_ENDPOINT"},
+		"cookie-file": {client.CookieFileVariable},
 	}
 	cmd := &cobra.Command{
 		Use:    bridgeCommandName + " CLUSTER",
@@ -40,7 +42,9 @@ func (a *app) bridgeCommand() *cobra.Command {
 				}
 			}
 			if cluster.ClusterName = args[0]; err == nil {
-				err = a.bridge(cmd.Context(), cluster, *worker)
+				// An entry for the home's own server stays one, whatever the user has logged in to since.
+				local := cmd.Flag("endpoint").Changed && cmd.Flag("endpoint").Value.String() == ""
+				err = a.bridge(cmd.Context(), cluster, *worker, local)
 			}
 			if err == nil || cmd.Context().Err() != nil {
 				return nil
@@ -58,8 +62,8 @@ func (a *app) bridgeCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) bridge(ctx context.Context, cluster rest.ClusterRef, worker int) error {
-	if err := a.connect(); err != nil {
+func (a *app) bridge(ctx context.Context, cluster rest.ClusterRef, worker int, local bool) error {
+	if err := a.connectWith(client.Options{Start: true, Local: local, Notify: func(message string) { a.say("%s", message) }}); err != nil {
 		return err
 	}
 	tunnel, err := a.client.Tunnel(ctx, cluster, worker)

@@ -39,8 +39,9 @@ var safeHash = regexp.MustCompile(`^[\w-]{1,64}$`)
 type hostEntry struct {
 	Hash     string    `json:"hash"`
 	Nodes    int       `json:"nodes"`
-	Endpoint string    `json:"endpoint"`       // empty is the home's own server
-	Port     string    `json:"port,omitempty"` // $ALOFT_PORT, for starting that server
+	Endpoint string    `json:"endpoint"`              // empty is the home's own server
+	Port     string    `json:"port,omitempty"`        // $ALOFT_PORT, for starting that server
+	Cookies  string    `json:"cookie_file,omitempty"` // if a variable named one
 	Added    time.Time `json:"added"`
 }
 
@@ -176,6 +177,9 @@ func (f hostFiles) render(entries hostEntries) string {
 			words := []string{f.program, bridgeCommandName, "--home=" + string(f.home), "--endpoint=" + e.Endpoint}
 			if e.Port != "" && e.Endpoint == "" {
 				words = append(words, "--port="+e.Port)
+			}
+			if e.Cookies != "" && e.Endpoint != "" && !strings.ContainsFunc(e.Cookies, unicode.IsControl) {
+				words = append(words, "--cookie-file="+e.Cookies)
 			}
 			command := shell.Join(append(words, "--hash="+e.Hash, "--worker="+strconv.Itoa(worker), name)...)
 			fmt.Fprintf(&proxies, "Host %s\n  ProxyCommand %s\n", host, strings.ReplaceAll(command, "%", "%%"))

@@ -77,7 +77,10 @@ func (a *app) syncHosts(ctx context.Context, clusters []rest.ClusterRef, gone fu
 	edit := func(entries hostEntries) {
 		maps.DeleteFunc(entries, func(name string, e hostEntry) bool { return gone != nil && e.Endpoint == endpoint && gone(name, e) })
 		for name, access := range added {
-			entries[name] = hostEntry{Hash: access.ClusterHash, Nodes: access.Nodes, Endpoint: endpoint, Port: os.Getenv("ALOFT_PORT"), Added: time.Now()}
+			entries[name] = hostEntry{
+				Hash: access.ClusterHash, Nodes: access.Nodes, Endpoint: endpoint, Added: time.Now(),
+				Port: os.Getenv("ALOFT_PORT"), Cookies: client.ExpandPath(os.Getenv(client.CookieFileVariable)),
+			}
 		}
 	}
 	if edit(known); self != "" && (len(added) > 0 || !files.current(known)) {
