@@ -4,6 +4,7 @@
 # make test    run all tests
 # make test-sites  as root, run the tests that need real OpenSSH, Slurm and Kubernetes
 # make soak    as root, run those of them that can wait for minutes
+# make fuzz    run each fuzz target for FUZZTIME; make test runs their seeds
 # make bench   measure the built binaries
 # make bench-sites  as root, measure them on real OpenSSH, Slurm and Kubernetes
 # make bench-scale  measure the server with 1,000 real jobs and 10,000 simulated ones
@@ -34,7 +35,7 @@ AGENTS := bin/aloft-agent-linux-amd64 bin/aloft-agent-linux-arm64
 WORKFLOWCHECK_VERSION := v0.6.0
 WORKFLOWCHECK := bin/tools/workflowcheck-$(WORKFLOWCHECK_VERSION)/workflowcheck
 
-.PHONY: build agents $(AGENTS) hello test test-sites soak bench bench-sites bench-scale chaos histories histories-sites lint clean
+.PHONY: build agents $(AGENTS) hello test fuzz test-sites soak bench bench-sites bench-scale chaos histories histories-sites lint clean
 .PHONY: install-sites slurm-site-up kube-site-up test-on-slurm test-beside-slurm
 
 build:
@@ -57,6 +58,15 @@ test test-sites soak bench bench-sites bench-scale chaos histories histories-sit
 test: build
 	$(TEST) $$($(GO) list ./... | grep -v '^github.com/aloft-run/aloft/test/')
 	$(TEST) -count=1 -timeout 30m ./test/...
+
+FUZZTIME  ?= 30s
+FUZZFLAGS ?=
+
+# Go fuzzes one target at a time. An input that fails is saved in its package's testdata/fuzz: commit it with the fix.
+fuzz:
+	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ name; do \
+		$(TEST) "$${file%/*}" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) $(FUZZFLAGS) || exit; \
+	done
 
 # Makes the two targets that follow it at once.
 SIDE_BY_SIDE = $(MAKE) --no-print-directory --jobs=2 --keep-going
