@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gorilla/websocket"
 	"github.com/labstack/echo/v4"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
@@ -174,7 +175,7 @@ func TestAPluginInAnotherProcess(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		switch r.URL.Path {
 		case "/v1/manifest":
-			fmt.Fprint(w, `{"protocol": 1, "name": "far", "policy": true, "routes": [{"method": "POST", "path": "/plugins/far/*"}], "middleware": [{"method": "*", "path": "/volumes"}]}`)
+			fmt.Fprint(w, `{"protocol": 1, "name": "far", "policy": true, "routes": [{"method": "POST", "path": "/plugins/far/*"}, {"method": "GET", "path": "/plugins/far/socket"}], "middleware": [{"method": "*", "path": "/volumes"}]}`)
 		case "/v1/middleware":
 			fmt.Fprintf(w, `{"allow": %v, "reason": "not you"}`, r.Header.Get("X-Aloft-User-Name") == "bob")
 		case "/v1/policy":
@@ -183,6 +184,11 @@ func TestAPluginInAnotherProcess(t *testing.T) {
 			}
 			fmt.Fprint(w, "}")
 		case "/v1/routes/plugins/far/socket":
+			ws := must(new(websocket.Upgrader).Upgrade(w, r, nil))
+			defer ws.Close()
+			kind, message, _ := ws.ReadMessage()
+			_ = ws.WriteMessage(kind, message)
+		case "/v1/routes/plugins/far/locked":
 			w.WriteHeader(http.StatusUnauthorized)
 		default:
 			fmt.Fprintf(w, "%s %s %q", r.URL, body, []string{r.Header.Get("Authorization"), r.Header.Get("X-Aloft-User-Role"), r.Header.Get("Cookie"), r.Header.Get("X-Proxy-Token")})
@@ -194,7 +200,8 @@ func TestAPluginInAnotherProcess(t *testing.T) {
 	l.expect(200, `/v1/routes/plugins/far/a?b=1 hi ["Bearer 0123456789abcdef" "user" "" ""]`, "bob", "POST /plugins/far/a?b=1", "hi",
 		"X-Aloft-User-Role", "admin", "Cookie", "a=b", "X-Proxy-Token", "t", "Connection", "X-Aloft-User-Role")
 	l.expect(400, "dot segment", "bob", "POST /plugins/far/%2e%2e/%2e%2e/%2e%2e/shutdown", "")
-	l.expect(500, "does not accept the shared secret", "bob", "POST /plugins/far/socket", "")
+	l.expect(500, "does not accept the shared secret", "bob", "POST /plugins/far/locked", "")
+	require.Equal(t, http.StatusSwitchingProtocols, l.socket("bob", "/plugins/far/socket"))
 	l.expect(200, "", "bob", "GET /volumes", "")
 	l.expect(403, "the plugin far refuses the call: not you", "eve", "GET /volumes", "")
 	l.expect(403, "it gives no reason", "bob", "POST /launch", `{"task": "run: ls"}`)

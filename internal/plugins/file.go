@@ -10,6 +10,8 @@ import (
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/token"
 
 	"github.com/aloft-run/aloft/internal/textfile"
 )
@@ -33,13 +35,16 @@ func readFile(path string) ([]entry, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := oneDocument(text); err != nil {
+		return nil, err
+	}
 	var file struct {
 		Plugins []struct {
 			Class      ast.Node `yaml:"class"`
 			Parameters ast.Node `yaml:"parameters"`
 		} `yaml:"plugins"`
 	}
-	decoder := yaml.NewDecoder(strings.NewReader(text), yaml.DisallowUnknownField())
+	decoder := yaml.NewDecoder(strings.NewReader(text), yaml.DisallowUnknownField(), wholeNumbers[int](), wholeNumbers[int64]())
 	if err := decoder.Decode(&file); err != nil && !errors.Is(err, io.EOF) {
 		return nil, located(err)
 	}
@@ -58,12 +63,35 @@ func readFile(path string) ([]entry, error) {
 			return nil, located(err)
 		}
 	}
-	// A policy that was listed in a second document would be left out in silence.
-	var more ast.Node
-	if err := decoder.Decode(&more); err == nil && more != nil {
-		return nil, fmt.Errorf("line %d: this is a second YAML document; list all plugins in one", more.GetToken().Position.Line)
-	}
 	return entries, nil
+}
+
+// oneDocument refuses what the decoder would leave out in silence, which might be a policy.
+func oneDocument(text string) error {
+	begun, ended := false, false
+	for _, t := range lexer.Tokenize(text) {
+		switch {
+		case t.Type == token.CommentType:
+		case t.Type == token.DocumentHeaderType || t.Type == token.DocumentEndType:
+			begun, ended = true, begun
+		case ended:
+			return fmt.Errorf("line %d: this is a second YAML document; list all plugins in one", t.Position.Line)
+		default:
+			begun = true
+		}
+	}
+	return nil
+}
+
+// wholeNumbers keeps the decoder from reading 1.5 as 1.
+func wholeNumbers[N int | int64]() yaml.DecodeOption {
+	return yaml.CustomUnmarshaler(func(n *N, text []byte) error {
+		var exact float64
+		if yaml.Unmarshal(text, n) != nil || yaml.Unmarshal(text, &exact) != nil || float64(*n) != exact {
+			return fmt.Errorf("a parameter is %.40q, where a whole number is needed", strings.TrimSpace(string(text)))
+		}
+		return nil
+	})
 }
 
 // located replaces the library's own text, which quotes the lines around, where a secret may be.

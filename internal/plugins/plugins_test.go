@@ -39,15 +39,16 @@ func load(t *testing.T, text string, stopped *[]string) (Set, error) {
 func TestABadFileStopsTheStart(t *testing.T) {
 	const entry = "plugins:\n- class: test\n"
 	for text, want := range map[string]string{
-		"plugin: []":                        `line 1: unknown field "plugin"`,
-		entry + "  parameter: {}":           `line 3: unknown field "parameter"`,
-		entry + "  parameters:\n    nam: a": `line 4: unknown field "nam"`,
-		entry + "  parameters: {count: x}":  "line 3: cannot unmarshal",
-		entry:                               `cannot load "test" (line 2): give it a name`,
-		entry + "  parameters: {name: a/b}": `its name is "a/b"`,
-		"plugins:\n- class: my.Python":      "no such class, only aloft.HTTP, test",
-		"plugins:\n- parameters: {}":        "has no class",
-		"plugins: []\n---\n" + entry:        "second YAML document",
+		"plugin: []":                         `line 1: unknown field "plugin"`,
+		entry + "  parameter: {}":            `line 3: unknown field "parameter"`,
+		entry + "  parameters:\n    nam: a":  `line 4: unknown field "nam"`,
+		entry + "  parameters: {count: 1.5}": `"1.5", where a whole number`,
+		"---\n---\n" + entry:                 "line 3: this is a second",
+		entry:                                `cannot load "test" (line 2): give it a name`,
+		entry + "  parameters: {name: a/b}":  `its name is "a/b"`,
+		"plugins:\n- class: my.Python":       "no such class, only aloft.HTTP, test",
+		"plugins:\n- parameters: {}":         "has no class",
+		"plugins: []\n---\n" + entry:         "second YAML document",
 		"plugins: [{class: aloft.HTTP, parameters: {url: 'http://plugin.invalid'}}]":        "in the clear",
 		"plugins: [{class: aloft.HTTP, parameters: {url: 'http://127.0.0.1:1'}}]":           "secret_file is missing",
 		"plugins: [{class: test, parameters: &p {name: a}}, {class: test, parameters: *p}]": "is called a too",
@@ -69,7 +70,7 @@ func TestAFileMayListNone(t *testing.T) {
 
 func TestAFailedStartShutsDownInReverse(t *testing.T) {
 	var stopped []string
-	_, err := load(t, "plugins: [{class: test, parameters: {name: a}}, {class: test, parameters: {name: b}}, {class: test}]", &stopped)
+	_, err := load(t, "plugins: [{class: test, parameters: {name: a}}, {class: test, parameters: {name: b, count: 2}}, {class: test}]", &stopped)
 	require.Error(t, err)
 	require.Equal(t, []string{"b", "a"}, stopped)
 }
