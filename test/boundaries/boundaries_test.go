@@ -42,6 +42,12 @@ var rules = []rule{
 		breach: []string{"./internal/domain", "./internal/store"},
 	},
 	{
+		name: "the plugin package imports only the standard library",
+		why:  "what it exposes must work for ever, and a plugin's tests should compile at once",
+		from: patterns{"./plugin/..."}, to: slices.Concat(ours, serverOnly, patterns{"github.com/...", "go.uber.org/..."}),
+		breach: []string{"./plugin", "./internal/domain"},
+	},
+	{
 		name: "the CLI links no server library",
 		why:  "it speaks only REST, and every command would pay for their start-up",
 		from: patterns{"./cmd/aloft"}, to: serverOnly, indirect: true,
@@ -62,7 +68,7 @@ var rules = []rule{
 	{
 		name: "only the wiring reaches the embedded Temporal",
 		why:  "it takes minutes to compile, and adds 84 MB to each process that links it",
-		from: ours, except: patterns{"./internal/temporalserver", "./internal/server", "./cmd/aloftd"},
+		from: ours, except: patterns{"./internal/temporalserver", "./internal/server", "./aloftd", "./cmd/aloftd", "./examples/plugins/guardrails"},
 		to: slices.Concat(patterns{"./internal/temporalserver"}, temporalServer), indirect: true,
 		breach: []string{"./test/bench", "./internal/server", "./internal/temporalserver"},
 	},
