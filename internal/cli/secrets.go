@@ -76,11 +76,12 @@ func pipedLine(stdin io.Reader, what string) (string, error) {
 // newPassword asks twice on a terminal.
 func (c *console) newPassword(ctx context.Context, user string) (string, error) {
 	password, err := c.answer(ctx, "new password for "+user, true)
-	if err != nil {
+	switch {
+	case err != nil:
 		return "", err
-	} else if password == "" {
+	case password == "":
 		return "", errors.New("the password is empty, so nothing was changed")
-	} else if !isTerminal(c.stdin) {
+	case !isTerminal(c.stdin):
 		return password, nil
 	}
 	again, err := c.answer(ctx, "the same again", true)

@@ -196,7 +196,7 @@ func (a *app) passwdCommand() *cobra.Command {
 	return a.withServer(&cobra.Command{
 		Use:   "passwd [NAME]",
 		Short: "Change a password",
-		Long: `Change your password or, as an admin, someone else's. All but admins give the present one first.
+		Long: `Change your password, giving the present one first, or as an admin set someone else's.
 The passwords come from prompts, or are lines of standard input.`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: firstArg(a.completeUsers, cobra.ShellCompDirectiveNoFileComp),
@@ -205,17 +205,21 @@ The passwords come from prompts, or are lines of standard input.`,
 		if err != nil {
 			return err
 		}
-		users := []rest.Account{{ID: caller.ID, Name: caller.Name, Role: caller.Role}}
-		if len(args) > 0 {
-			if users, err = a.findUsers(ctx, args[0]); err != nil {
-				return err
-			}
+		if len(args) == 0 {
+			args = []string{caller.ID}
+		}
+		users, err := a.findUsers(ctx, args[0])
+		if err != nil {
+			return err
 		}
 		body := rest.UserUpdateBody{UserID: users[0].ID}
-		if caller.Role != domain.RoleAdmin {
-			if body.UserID != caller.ID {
-				return errors.New("only an admin may change someone else's password")
-			} else if body.OldPassword, err = a.answer(ctx, "present password", true); err != nil {
+		admin, own := caller.Role == domain.RoleAdmin, body.UserID == caller.ID
+		if !admin && !own {
+			return errors.New("only an admin may change someone else's password")
+		}
+		// The server's token file, which has no id, stands in for a password that is lost.
+		if own && (!admin || users[0].HasPassword && caller.TokenID != "") {
+			if body.OldPassword, err = a.answer(ctx, "present password", true); err != nil {
 				return err
 			}
 		}
