@@ -13,7 +13,9 @@ import (
 	"github.com/labstack/echo/v4"
 	"github.com/labstack/echo/v4/middleware"
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
+	"github.com/aloft-run/aloft/internal/auth"
 	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/logs"
@@ -38,6 +40,10 @@ type Options struct {
 	Pools   poolcatalog.Catalog
 	Prompts *prompt.Desk
 	Metrics *metrics.Metrics
+	// Auth identifies callers. Nil has the default settings.
+	Auth *auth.Authenticator
+	// HostNames lists what the server may be called besides the settings' names, such as those of its certificate. It may be nil.
+	HostNames func() []string
 	// Blocklist is the path rules of the settings and the plugins.
 	Blocklist rbac.Blocklist
 	Plugins   plugins.Set
@@ -52,6 +58,7 @@ type Options struct {
 type server struct {
 	Options
 	browsers    browsers
+	failures    failures
 	sshSessions atomic.Int64 // that are open
 }
 
@@ -62,7 +69,10 @@ func New(o Options) (http.Handler, error) {
 }
 
 func newTable(o Options) table {
-	s := &server{Options: o}
+	if o.Auth == nil {
+		o.Auth = auth.New(auth.Options{Store: o.Store})
+	}
+	s := &server{Options: o, failures: failures{limit: rate.NewLimiter(rate.Every(failurePause), failureBurst)}}
 	e := echo.New()
 	e.HTTPErrorHandler = s.renderError
 	e.Use(s.measure, s.logCall, middleware.RecoverWithConfig(middleware.RecoverConfig{
@@ -71,7 +81,7 @@ func newTable(o Options) table {
 			s.Log.Error("a handler panicked", zap.Error(err), zap.ByteString("stack", stack))
 			return err
 		},
-	}), negotiate)
+	}), negotiate, s.guardBrowsers)
 
 	t := table{server: s, echo: e, rules: map[string]rule{}}
 	t.routes()
@@ -112,13 +122,14 @@ func (s *server) logCall(next echo.HandlerFunc) echo.HandlerFunc {
 func (s *server) health(c echo.Context) error {
 	health := rest.Health{
 		Status: rest.Healthy, APIVersion: strconv.Itoa(rest.APIVersion), Version: version.Version, VersionOnDisk: version.Version,
-		Commit: version.Commit, ServiceAccountTokenEnabled: true,
+		Commit: version.Commit, BasicAuthEnabled: s.takesPasswords(c), ServiceAccountTokenEnabled: s.Auth.Settings.TakesServiceAccounts(),
 	}
-	user, err := s.bearer(c)
-	switch {
+	cred, err := s.Auth.Identify(c.Request())
+	err = s.turnAway(c, err)
+	switch refused, ok := errors.AsType[*echo.HTTPError](err); {
 	case err == nil:
-		health.User = &rest.User{ID: user.ID, Name: user.Name}
-	case !errors.Is(err, errNoToken):
+		health.User = &rest.User{ID: cred.User.ID, Name: cred.User.Name}
+	case !ok || refused.Code != http.StatusUnauthorized:
 		return err
 	case c.Request().Header.Get(rest.HeaderAPIVersion) != "": // a client, where a mere probe sends no version
 		health.Status = rest.NeedsAuth

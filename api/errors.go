@@ -61,7 +61,7 @@ func (s *server) renderError(err error, c echo.Context) {
 		problem.Detail = "the server failed: " + problem.Detail + "; `aloft api logs --server-logs` may say more"
 	}
 	if status == http.StatusUnauthorized {
-		c.Response().Header().Set(echo.HeaderWWWAuthenticate, `Bearer realm="Aloft"`)
+		s.challenge(c)
 	}
 	_ = c.JSON(status, problem) // the client may be gone
 }

@@ -2,10 +2,7 @@ package api
 
 import (
 	"context"
-	"crypto/sha256"
-	"database/sql"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -19,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
+	"github.com/aloft-run/aloft/internal/auth"
 	"github.com/aloft-run/aloft/internal/blobs"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
@@ -49,17 +47,19 @@ func must[T any](v T, err error) T {
 	return v
 }
 
+func addPerson(t *testing.T, db *store.Store, name string, role domain.Role, token string) domain.User {
+	user := must(db.AddPeople(t.Context(), domain.Account{User: domain.User{ID: "id-" + name, Name: name, Role: role}}))[0]
+	must(db.AddToken(t.Context(), store.NewToken{Name: "test", Secret: token, Kind: domain.TokenPersonal, Creator: user.ID}))
+	return user
+}
+
 func newLab(t *testing.T, adjust ...func(*Options)) *lab {
 	ctx, dir := t.Context(), t.TempDir()
 	db := must(store.Open(ctx, filepath.Join(dir, "db"), must(seal.LoadKey(filepath.Join(dir, "key")))))
 	t.Cleanup(func() { db.Close() })
 	l := &lab{t: t, people: map[string]domain.User{"ada": must(db.SetLocalToken(ctx, "ada", "ada"))}}
-	raw := must(sql.Open("sqlite", filepath.Join(dir, "db")))
-	defer raw.Close()
 	for name, role := range map[string]domain.Role{"bob": domain.RoleUser, "eve": domain.RoleUser, "vic": domain.RoleViewer} {
-		l.people[name] = domain.User{ID: "id-" + name, Name: name, Role: role}
-		must(raw.Exec(`INSERT INTO users (id, name, role, created_at) VALUES ($1, $2, $3, 0)`, "id-"+name, name, role))
-		must(raw.Exec(`INSERT INTO tokens (hash, owner, name, created_at) VALUES ($1, $2, 'test', 0)`, fmt.Sprintf("%x", sha256.Sum256([]byte(name))), "id-"+name))
+		l.people[name] = addPerson(t, db, name, role, name)
 	}
 
 	files := must(blobs.Open(filepath.Join(dir, "blobs")))
@@ -68,6 +68,7 @@ func newLab(t *testing.T, adjust ...func(*Options)) *lab {
 		Logs: logs.Reader{Store: db, Blobs: files}, Uploads: uploads.New(files, db, uploads.Limits{MaxBytes: 1 << 20}),
 		TemporalUI: http.NotFoundHandler(), TemporalUIPath: "/temporal", Pools: poolcatalog.Catalog{Store: db, UserHome: dir},
 	}
+	options.Auth = auth.New(auth.Options{Store: db, Quick: true})
 	for _, change := range adjust {
 		change(&options)
 	}

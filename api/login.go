@@ -59,7 +59,8 @@ func (s *server) interactiveAuth(c echo.Context) error {
 	if login != nil {
 		relayTerminal(c.Request().Context(), ws, login)
 	}
-	_ = ws.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseNormalClosure, ""), time.Now().Add(time.Second))
+	end := signedOut(c, clientClosed)
+	_ = ws.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(end.code, closeReason(end.reason)), time.Now().Add(time.Second))
 	return nil
 }
 

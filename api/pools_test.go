@@ -15,7 +15,7 @@ import (
 // The end-to-end tests cover the routes of pools. These need what those lack: a second user, and enrolled hosts.
 
 func (f proxyFixture) call(token, method, path string) *httptest.ResponseRecorder {
-	req := httptest.NewRequest(method, path, nil)
+	req := httptest.NewRequest(method, "http://localhost"+path, nil)
 	req.Header.Set("Authorization", "Bearer "+token)
 	req.Header.Set(rest.HeaderPrefer, rest.PreferWait)
 	reply := httptest.NewRecorder()

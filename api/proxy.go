@@ -62,7 +62,7 @@ func (s *server) sshProxy(c echo.Context) error {
 	c.Response().Status = http.StatusSwitchingProtocols
 	t := &tunnel{ws: ws, metrics: s.Metrics}
 	closed := s.Metrics.SessionOpened()
-	end := s.runTunnel(c, t)
+	end := signedOut(c, s.runTunnel(c, t))
 	closed(end.label)
 	s.Log.Debug("an SSH session ended", zap.String("user", caller(c).Name), zap.String("label", end.label), zap.String("reason", end.reason))
 	t.close(end)

@@ -78,10 +78,7 @@ func newProxyFixture(t *testing.T) proxyFixture {
 	raw, err := sql.Open("sqlite", filepath.Join(dir, "db"))
 	require.NoError(t, err)
 	t.Cleanup(func() { raw.Close() })
-	_, err = db.SetLocalToken(ctx, "bob", "other")
-	require.NoError(t, err)
-	_, err = raw.Exec(`UPDATE users SET role = 'user'; UPDATE tokens SET name = 'bobs'`)
-	require.NoError(t, err)
+	addPerson(t, db, "bob", domain.RoleUser, "other")
 	admin, err := db.SetLocalToken(ctx, "ada", "admin")
 	require.NoError(t, err)
 
@@ -113,7 +110,7 @@ func (f proxyFixture) open(token, query string) *websocket.Conn {
 }
 
 func (f proxyFixture) get(token, path string) (int, string) {
-	req := httptest.NewRequest(http.MethodGet, path, nil)
+	req := httptest.NewRequest(http.MethodGet, "http://localhost"+path, nil)
 	req.Header.Set("Authorization", "Bearer "+token)
 	reply := httptest.NewRecorder()
 	f.Config.Handler.ServeHTTP(reply, req)

@@ -32,6 +32,7 @@ const (
 	aVolume    object = "volume"
 	aPrompt    object = "prompt"
 	aToken     object = "token"
+	ownToken   object = "own token" // made for the caller, or the one that they call with
 	aUser      object = "user"
 	aWorkspace object = "workspace"
 )

@@ -39,7 +39,7 @@ func TestEveryRouteHasARuleAndKeepsToIt(t *testing.T) {
 				require.Equal(t, http.StatusForbidden, status, "%s by %s", route, person)
 			}
 		}
-		require.False(t, r.least == domain.RoleViewer && r.action != "" && r.about != aUser && r.about != aToken,
+		require.False(t, r.least == domain.RoleViewer && r.action != "" && r.about != aUser && r.about != aToken && r.about != ownToken,
 			"%s changes something, and is open to viewers", route)
 	}
 	require.ElementsMatch(t, []string{"GET /api/health"}, open, "these answer anyone")
@@ -79,6 +79,16 @@ func probes(l *lab) map[string]probe {
 	for _, path := range []string{rest.PathSlurmProxy, rest.PathPodProxy, rest.PathSSHProxy} {
 		all["GET "+path] = probe{path: path + "?cluster_name=dev", socket: true}
 	}
+	all["POST /users/update"] = probe{body: `{"user_id": "id-bob", "role": "user"}`}
+	for i, path := range []string{
+		rest.PathPersonalTokens + "/delete", rest.PathPersonalTokens + "/rotate", rest.PathServiceTokens + "/delete",
+		rest.PathServiceTokens + "/rotate", rest.PathServiceTokens + "/get-role", rest.PathServiceTokens + "/update-role",
+	} {
+		k := must(l.Store.AddToken(l.t.Context(), store.NewToken{
+			Name: fmt.Sprint("ci", i), Secret: path, Kind: domain.TokenService, Creator: l.people["bob"].ID, Role: domain.RoleUser,
+		}))
+		all["POST "+path] = probe{body: `{"token_id": "` + k.ID + `", "role": "viewer"}`}
+	}
 	return all
 }
 
@@ -111,7 +121,7 @@ func TestEveryRouteChecksItsObject(t *testing.T) {
 		if !probed && l.rules[route].about == aWorkspace {
 			continue
 		}
-		require.Equal(t, l.rules[route].about != nothing, probed, "%s: exactly the routes that name an object have a probe", route)
+		require.Equal(t, l.rules[route].about != nothing && l.rules[route].about != ownToken, probed, "%s: exactly the routes that name an object have a probe", route)
 		if probed {
 			for _, stranger := range []string{"eve", "vic"} {
 				require.Contains(t, []int{http.StatusForbidden, http.StatusNotFound}, l.try(stranger, route, p), "%s by %s", route, stranger)

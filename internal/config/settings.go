@@ -17,6 +17,7 @@ import (
 // Settings is the content of config.yaml in the home.
 type Settings struct {
 	APIServer APIServer `yaml:"api_server"`
+	Auth      Auth      `yaml:"auth"`
 	Jobs      Jobs      `yaml:"jobs"`
 	Local     Local     `yaml:"local"`
 	RBAC      RBAC      `yaml:"rbac"`
@@ -64,7 +65,7 @@ func (h Home) Settings() (Settings, error) {
 			return s, fmt.Errorf("%s: %s is %v; give a positive number below a million", path, name, value)
 		}
 	}
-	if err := cmp.Or(s.APIServer.Retention.check(), s.RBAC.check()); err != nil {
+	if err := cmp.Or(s.APIServer.Retention.check(), s.RBAC.check(), s.Auth.check()); err != nil {
 		return s, fmt.Errorf("%s: %w", path, err)
 	}
 	if s.APIServer.MaxUploadGB == 0 {
