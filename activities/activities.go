@@ -53,10 +53,14 @@ type Activities struct {
 // work is a request with the rows around it, as they were when a step began.
 type work struct {
 	domain.Request
+	space   domain.Workspace
 	cluster domain.Cluster // of an order
 	spec    *store.Spec    // nil without a task
 	managed *standing      // nil unless it launches a managed task
 }
+
+// onAnothers reports whether the request is an admin's order to someone else's cluster.
+func (w *work) onAnothers() bool { return w.ClusterID != "" && w.cluster.Owner.ID != w.Owner.ID }
 
 // step runs do for a request that still wants to go on.
 func (a *Activities) step(ctx context.Context, requestID string, do func(context.Context, *work) error) error {
@@ -69,7 +73,7 @@ func (a *Activities) step(ctx context.Context, requestID string, do func(context
 }
 
 // with loads a request and runs do. Progress goes to the request's log, with no secret
-// in that or in the error, and a login's questions go to whoever follows the log.
+// in that or in the error, and a login's questions go to its owner, if the login is theirs and they follow the log.
 func (a *Activities) with(ctx context.Context, requestID string, do func(context.Context, *work) error) error {
 	defer heartbeat(ctx)()
 	w, err := a.load(ctx, requestID)
@@ -86,14 +90,16 @@ func (a *Activities) with(ctx context.Context, requestID string, do func(context
 			a.Log.Warn("cannot write to a request's log", zap.String("request", requestID), zap.Error(err))
 		}
 	})
-	if w.managed == nil && a.Prompts.Attended(w.Request) {
+	if w.managed == nil && !w.onAnothers() && a.Prompts.Attended(w.Request) {
 		logged := ctx
 		ctx = link.WithTerminal(ctx, func(ctx context.Context) (io.ReadWriteCloser, error) {
 			return a.Prompts.Open(ctx, w.Request, func(id string) { progress.Say(logged, "%s", rest.SessionMarker(id)) })
 		})
 	}
 	err = do(ctx, w)
-	if domain.KindOf(err) == domain.ErrNeedsLogin && w.ClusterID != "" {
+	if domain.KindOf(err) == domain.ErrNeedsLogin && w.onAnothers() {
+		progress.Warn(ctx, "Waiting for %s to log in, since this goes through their login and only they can answer it: %v", w.cluster.Owner.Name, err)
+	} else if domain.KindOf(err) == domain.ErrNeedsLogin && w.ClusterID != "" {
 		progress.Warn(ctx, "Waiting: %v", err)
 	}
 	if kind := domain.KindOf(err); w.managed != nil && err != nil && ctx.Err() == nil {
@@ -110,6 +116,9 @@ func (a *Activities) with(ctx context.Context, requestID string, do func(context
 func (a *Activities) load(ctx context.Context, requestID string) (*work, error) {
 	w, err := new(work), error(nil)
 	if w.Request, err = a.Store.Request(ctx, requestID); err != nil {
+		return nil, err
+	}
+	if w.space, err = a.Store.Workspace(ctx, w.Workspace); err != nil {
 		return nil, err
 	}
 	if w.ClusterID != "" {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
+	"github.com/aloft-run/aloft/internal/link"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/rest"
 	"github.com/aloft-run/aloft/internal/store"
@@ -70,7 +71,7 @@ func (a *Activities) answer(ctx context.Context, w *work) (json.RawMessage, erro
 	case domain.RequestKubernetesNodes:
 		return encode(a.kubernetesNodes(ctx, w))
 	case domain.RequestEndpoints:
-		return encode(a.endpoints(ctx, w))
+		return encode(a.endpoints(link.WithTerminal(ctx, nil), w)) // the cluster may be another's
 	case domain.RequestVolumeApply:
 		return nil, a.applyVolume(ctx, w)
 	case domain.RequestVolumeDelete:
@@ -90,7 +91,7 @@ func encode[T any](result T, err error) (json.RawMessage, error) {
 }
 
 func (a *Activities) check(ctx context.Context, w *work) (rest.Checked, error) {
-	sites, err := a.Fleet.Check(ctx, a.Store, w.Owner, w.Params.Names...)
+	sites, err := a.Fleet.Check(ctx, a.Store, w.Owner, w.space, w.Params.Names...)
 	enabled := map[string][]string{}
 	for _, site := range sites {
 		if site.Enabled {
@@ -102,7 +103,7 @@ func (a *Activities) check(ctx context.Context, w *work) (rest.Checked, error) {
 
 // refresh asks the sites about the clusters that a status names, and then lists them.
 func (a *Activities) refresh(ctx context.Context, w *work) ([]rest.Cluster, error) {
-	filter := store.ClusterFilter{Names: w.Params.Names}
+	filter := store.ClusterFilter{Names: w.Params.Names, Hidden: w.Params.Hidden}
 	if !w.Params.AllUsers {
 		filter.Owner = w.Owner.ID
 	}
@@ -117,7 +118,14 @@ func (a *Activities) refresh(ctx context.Context, w *work) ([]rest.Cluster, erro
 		}
 	}
 	for login, allocations := range infra.ByLogin(held) {
-		if err := a.Fleet.Observe(ctx, a.Store, allocations); err != nil {
+		asking := ctx
+		if login.Owner != w.Owner.ID {
+			if site, _ := a.Fleet.Site(login.Owner, allocations[0].Placement); is[infra.Gate](site) {
+				continue // only its watcher uses that login
+			}
+			asking = link.WithTerminal(ctx, nil)
+		}
+		if err := a.Fleet.Observe(asking, a.Store, allocations); err != nil {
 			progress.Warn(ctx, "Could not ask %s: %v", login.Infra(), err)
 		}
 	}
@@ -127,7 +135,11 @@ func (a *Activities) refresh(ctx context.Context, w *work) ([]rest.Cluster, erro
 		clusters, err = a.Store.Clusters(ctx, filter)
 		return !slices.ContainsFunc(clusters, func(c domain.Cluster) bool { return c.Allocation != nil && !c.Allocation.State.Live() }), err
 	})
-	return rest.Clusters(clusters, a.Fleet.Title), err
+	rows := rest.Clusters(clusters, a.Fleet.Title)
+	if w.Params.Discreet {
+		rows = rest.Discreet(rows, w.Owner.ID)
+	}
+	return rows, err
 }
 
 func (a *Activities) dryRun(ctx context.Context, w *work) (rest.Launched, error) {
@@ -135,6 +147,8 @@ func (a *Activities) dryRun(ctx context.Context, w *work) (rest.Launched, error)
 	c, err := a.Store.LiveCluster(ctx, w.ClusterName)
 	if w.Name == domain.RequestLaunch && domain.KindOf(err) == domain.ErrNoCluster {
 		err = nil
+	} else if err == nil && c.Owner.ID != w.Owner.ID {
+		err = domain.Errorf(domain.ErrForbidden, "someone else has taken the name %s; use another", c.Name)
 	} else if err == nil && w.Name == domain.RequestExec {
 		_, err = running(c)
 	}
@@ -155,7 +169,7 @@ func (a *Activities) optimize(ctx context.Context, w *work, c domain.Cluster) (*
 		offers = []domain.Placement{*c.Placement}
 		_, err = fit(c, w.task(), true)
 	} else {
-		offers, err = a.offers(ctx, w.Owner, c, w.task())
+		offers, err = a.offers(ctx, w, c)
 	}
 	if err != nil {
 		return nil, err

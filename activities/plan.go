@@ -10,6 +10,7 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/progress"
+	"github.com/aloft-run/aloft/internal/redact"
 	"github.com/aloft-run/aloft/internal/task"
 )
 
@@ -40,7 +41,7 @@ func (a *Activities) plan(ctx context.Context, w *work) (Plan, error) {
 	if err := exists(w.cluster); err != nil {
 		return Plan{}, err
 	}
-	offers, err := a.offers(ctx, w.Owner, w.cluster, w.task())
+	offers, err := a.offers(ctx, w, w.cluster)
 	// A managed job that has passed its checks has a place, even if a site denies that for now.
 	checked := w.managed != nil && w.managed.job.Site != ""
 	switch kind := domain.KindOf(err); {
@@ -50,6 +51,11 @@ func (a *Activities) plan(ctx context.Context, w *work) (Plan, error) {
 	case held != nil && held.RequestID == w.ID: // it keeps its place in that queue
 	case checked || w.Params.RetryUntilUp && kind == "" || w.managed != nil && kind == domain.ErrForbidden:
 		progress.Warn(ctx, "%v", err)
+		if checked && kind == domain.ErrUnavailable {
+			if err := a.Store.HoldBack(ctx, w.ClusterID, redact.New(w.spec.Secrets()).String(err.Error())); err != nil {
+				return Plan{}, err
+			}
+		}
 	default:
 		return Plan{}, domain.Errorf(cmp.Or(kind, domain.ErrUnavailable), "%v", err)
 	}
@@ -128,21 +134,58 @@ func exists(c domain.Cluster) error {
 }
 
 // offers lists the places for a task on a cluster. One that has been up stays where its files are.
-func (a *Activities) offers(ctx context.Context, user domain.User, c domain.Cluster, t *task.Task) ([]domain.Placement, error) {
-	switch {
+func (a *Activities) offers(ctx context.Context, w *work, c domain.Cluster) ([]domain.Placement, error) {
+	switch t := w.task(); {
 	case t == nil && c.Placement == nil:
 		return nil, domain.Errorf(domain.ErrNotUp, "cluster %q has never been up; use `aloft launch -c %s`", c.Name, c.Name)
 	case t == nil:
-		return []domain.Placement{*c.Placement}, nil
+		return a.samePlace(ctx, w, c)
 	case c.EverUp:
 		want, err := fit(c, t, false)
 		if err == nil {
 			err = a.checkReuse(ctx, c, t, want)
 		}
-		return []domain.Placement{*c.Placement}, err
+		if err != nil {
+			return []domain.Placement{*c.Placement}, err
+		}
+		return a.samePlace(ctx, w, c)
 	default:
-		return a.Fleet.Offers(ctx, user, t)
+		return a.newPlaces(ctx, w, t)
 	}
+}
+
+// samePlace offers a cluster its own place. To get nodes there anew, it must still be within the limits.
+func (a *Activities) samePlace(ctx context.Context, w *work, c domain.Cluster) ([]domain.Placement, error) {
+	offers := []domain.Placement{*c.Placement}
+	if c.Allocation != nil && c.Allocation.State.Live() {
+		return offers, nil
+	} else if err := w.space.CheckPlace(c.Placement.Kind, c.Placement.Site); err != nil {
+		return nil, err
+	}
+	return a.affordable(ctx, w.Owner, offers)
+}
+
+// newPlaces lists the places for a task that its workspace and its owner's limits allow.
+func (a *Activities) newPlaces(ctx context.Context, w *work, t *task.Task) ([]domain.Placement, error) {
+	offers, err := a.Fleet.Offers(ctx, w.Owner, w.space, t)
+	if err != nil {
+		return nil, err
+	}
+	return a.affordable(ctx, w.Owner, offers)
+}
+
+// affordable drops the offers that could never fit under a user's limits, and fails if that is all of them.
+func (a *Activities) affordable(ctx context.Context, user domain.User, offers []domain.Placement) ([]domain.Placement, error) {
+	allowance, err := a.Store.Allowance(ctx, user.ID)
+	if err != nil {
+		return nil, err
+	}
+	least := leastGPUs(offers)
+	return slices.DeleteFunc(offers, func(p domain.Placement) bool { return allowance.CheckEver(p.TotalGPUs()) != nil }), allowance.CheckEver(least)
+}
+
+func leastGPUs(offers []domain.Placement) float64 {
+	return slices.MinFunc(offers, func(p, q domain.Placement) int { return cmp.Compare(p.TotalGPUs(), q.TotalGPUs()) }).TotalGPUs()
 }
 
 // fit returns the first of a task's candidates that a cluster satisfies.

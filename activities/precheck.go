@@ -18,7 +18,7 @@ import (
 func (a *Activities) precheck(ctx context.Context, w *work) (rest.JobLaunched, error) {
 	job, err := a.Store.ManagedJob(ctx, w.Params.JobIDs[0])
 	if err == nil && job.State == domain.ScheduleInactive {
-		if err = a.place(ctx, job); err == nil {
+		if err = a.place(ctx, w, job); err == nil {
 			job, err = a.Store.ManagedJob(ctx, job.ID)
 		}
 	}
@@ -32,7 +32,7 @@ func (a *Activities) precheck(ctx context.Context, w *work) (rest.JobLaunched, e
 }
 
 // place finds the sites where a job could start: its first task's or, for a group, those that suit every task.
-func (a *Activities) place(ctx context.Context, job domain.ManagedJob) error {
+func (a *Activities) place(ctx context.Context, w *work, job domain.ManagedJob) error {
 	var start []string
 	var line string
 	var places [][]domain.Placement
@@ -43,7 +43,7 @@ func (a *Activities) place(ctx context.Context, job domain.ManagedJob) error {
 		} else if spec.Task.Run == "" {
 			continue
 		}
-		offers, err := a.Fleet.Offers(ctx, job.Owner, &spec.Task)
+		offers, err := a.newPlaces(ctx, w, &spec.Task)
 		switch kind := domain.KindOf(err); {
 		case kind == domain.ErrForbidden || ctx.Err() != nil:
 			return err
@@ -71,6 +71,17 @@ func (a *Activities) place(ctx context.Context, job domain.ManagedJob) error {
 		}
 	}
 	if job.Parallel {
+		allowance, err := a.Store.Allowance(ctx, job.Owner.ID)
+		if err != nil {
+			return err
+		}
+		var gpus float64
+		for _, offers := range places {
+			gpus += leastGPUs(offers)
+		}
+		if err := allowance.CheckEver(gpus); err != nil {
+			return a.Store.Reject(ctx, job.ID, 0, "the job group runs all its tasks at once: "+err.Error())
+		}
 		var shortages []string
 		start = slices.DeleteFunc(start, func(site string) bool {
 			why := a.shortage(ctx, job.Owner, site, places)

@@ -21,6 +21,9 @@ func (a *Activities) Provision(ctx context.Context, requestID string, offer doma
 				return err
 			}
 		}
+		if err := w.space.CheckPlace(offer.Kind, offer.Site); err != nil && w.cluster.Allocation == nil {
+			return err // the workspace has changed since the plan
+		}
 		if w.managed != nil && w.cluster.Allocation == nil {
 			if err := a.Store.TakeSlot(ctx, w.JobID, offer.SiteInfra(), a.Limits); err != nil {
 				return err

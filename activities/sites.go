@@ -3,6 +3,7 @@ package activities
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -64,10 +65,12 @@ func (a *Activities) capacity(ctx context.Context, w *work) ([]rest.Node, error)
 	nodes := []rest.Node{}
 	for _, p := range providers {
 		surveyor, ok := p.(infra.Surveyor)
-		if !ok {
+		if refusal := w.space.CheckPlace(p.Traits().Kind, in.Region); refusal != nil && in.Provider != "" {
+			return nil, refusal
+		} else if !ok || refusal != nil {
 			continue
 		}
-		found, err := surveyor.Survey(ctx, w.Owner, in.Region)
+		found, err := survey(ctx, w, surveyor, w.space.Sites(p.Traits().Kind), in.Region)
 		if err != nil && in.Provider != "" {
 			return nil, err
 		} else if err != nil {
@@ -78,6 +81,27 @@ func (a *Activities) capacity(ctx context.Context, w *work) ([]rest.Node, error)
 				nodes = append(nodes, nodeRow(p.Traits().Kind, c))
 			}
 		}
+	}
+	return nodes, nil
+}
+
+// survey asks the named site or else those that are allowed. It fails only if none of them answers.
+func survey(ctx context.Context, w *work, surveyor infra.Surveyor, allowed domain.SiteNames, named string) (nodes []domain.Capacity, err error) {
+	if named != "" || allowed == nil {
+		return surveyor.Survey(ctx, w.Owner, named)
+	}
+	var failures []error
+	for _, site := range allowed {
+		found, err := surveyor.Survey(ctx, w.Owner, site)
+		if nodes = append(nodes, found...); err != nil {
+			failures = append(failures, err)
+		}
+	}
+	if len(failures) == len(allowed) {
+		return nil, errors.Join(failures...)
+	}
+	for _, failure := range failures {
+		progress.Warn(ctx, "Skipping a site: %v", failure)
 	}
 	return nodes, nil
 }

@@ -26,9 +26,17 @@ func (a *Activities) applyVolume(ctx context.Context, w *work) error {
 	if domain.KindOf(err) == domain.ErrNotFound {
 		v = want
 		v.ID, v.Owner, v.Workspace, v.LastUse = id, w.Owner, w.Workspace, w.Params.Command
+		if err := w.space.CheckPlace(v.Kind, v.Site); err != nil {
+			return err
+		} else if allowed := w.space.Sites(v.Kind); allowed != nil {
+			v.Site = cmp.Or(v.Site, allowed[0])
+		}
 		if v, err = keeper.PlaceVolume(ctx, v); err == nil {
 			v, err = a.Store.AddVolume(ctx, v)
 		}
+	}
+	if err == nil && v.Owner.ID != w.Owner.ID && w.Owner.Role != domain.RoleAdmin {
+		return domain.Errorf(domain.ErrForbidden, "someone else has taken the name %s; use another", v.Name)
 	}
 	if err = cmp.Or(err, v.CheckIs(want)); err != nil {
 		return err

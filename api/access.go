@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"slices"
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/rest"
@@ -19,7 +20,14 @@ func ownedCluster(c domain.Cluster) owned { return owned{"cluster " + c.Name, c.
 // authorize is the one place that decides whether a user may touch an object.
 func (s *server) authorize(ctx context.Context, user domain.User, o owned) error {
 	noteObject(ctx, "%s", o.what)
+	shut, err := s.Store.HiddenFrom(ctx, user)
 	switch {
+	case err != nil:
+		return err
+	case slices.Contains(shut, o.workspace) && user.ID == o.owner.ID:
+		return domain.Errorf(domain.ErrForbidden, "%s is in workspace %s, which you may no longer enter; ask an admin", o.what, o.workspace)
+	case slices.Contains(shut, o.workspace): // neither it nor the owner is named
+		return domain.Errorf(domain.ErrForbidden, "%s is someone else's, in a workspace that you may not enter", o.what)
 	case user.ID == o.owner.ID:
 		return nil
 	case user.Role != domain.RoleAdmin:
@@ -37,7 +45,20 @@ func (s *server) authorizeUse(ctx context.Context, user domain.User, c domain.Cl
 	return domain.Errorf(domain.ErrForbidden, "cluster %s belongs to %s, and only they may run anything on it", c.Name, c.Owner.Name)
 }
 
-// visibleOwner returns whose objects a listing shows; "" is everyone's.
+// listedOwner returns whose rows a listing shows of the workspaces that the user may enter; "" is everyone's.
+func listedOwner(user domain.User, allUsers bool) string {
+	if allUsers {
+		return ""
+	}
+	return user.ID
+}
+
+// mayRead reports whether a user may see more of an owner's object than its row in a listing.
+func mayRead(user domain.User, ownerID string) bool {
+	return user.ID == ownerID || user.Role == domain.RoleAdmin
+}
+
+// visibleOwner returns whose objects a user may read in full, or act on; "" is everyone's.
 func visibleOwner(user domain.User, allUsers bool) string {
 	if allUsers && user.Role == domain.RoleAdmin {
 		return ""

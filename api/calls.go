@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,7 +26,8 @@ const (
 
 // decode reads a call's JSON body, whatever its content type says. No body is an empty one.
 func decode[B any](c echo.Context) (body B, err error) {
-	err = json.NewDecoder(http.MaxBytesReader(c.Response().Writer, c.Request().Body, maxBody)).Decode(&body)
+	var raw bytes.Buffer
+	err = json.NewDecoder(io.TeeReader(http.MaxBytesReader(c.Response().Writer, c.Request().Body, maxBody), &raw)).Decode(&body)
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return body, domain.Errorf(domain.ErrTooLarge, "the body is over %d MiB; send large files with /upload, not in the task", maxBody>>20)
 	}
@@ -35,7 +37,7 @@ func decode[B any](c echo.Context) (body B, err error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return body, invalid("the body is not the JSON that this route takes: %v", err)
 	}
-	return body, nil
+	return body, noteBodyWorkspace(c, &raw)
 }
 
 // bind makes a handler of one that takes a JSON body.
@@ -106,11 +108,24 @@ func newRequest(c echo.Context, name domain.RequestName) (domain.Request, error)
 
 // inquire records a request that a worker answers by asking the sites.
 func (s *server) inquire(c echo.Context, name domain.RequestName, params domain.Params) error {
+	return s.admitInquiry(c, domain.DefaultWorkspace, name, params)
+}
+
+// inquireWithin is inquire for a request that chooses or shows places, and so keeps to the call's workspace.
+func (s *server) inquireWithin(c echo.Context, named string, name domain.RequestName, params domain.Params) error {
+	w, err := s.workspace(c, named)
+	if err != nil {
+		return err
+	}
+	return s.admitInquiry(c, w.Name, name, params)
+}
+
+func (s *server) admitInquiry(c echo.Context, workspace string, name domain.RequestName, params domain.Params) error {
 	r, err := newRequest(c, name)
 	if err != nil {
 		return err
 	}
-	r.Params = params
+	r.Workspace, r.Params = workspace, params
 	r, err = s.Store.Admit(c.Request().Context(), store.Admission{Request: r})
 	return s.accepted(c, r, err)
 }

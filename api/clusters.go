@@ -65,13 +65,22 @@ func (s *server) status(c echo.Context, body rest.StatusBody) error {
 	if err := checkListed("cluster_names", body.ClusterNames); err != nil {
 		return err
 	}
-	filter := store.ClusterFilter{Owner: visibleOwner(caller(c), body.AllUsers), Names: body.ClusterNames}
+	user := caller(c)
+	shut, err := s.Store.HiddenFrom(c.Request().Context(), user)
+	if err != nil {
+		return err
+	}
+	filter, discreet := store.ClusterFilter{Owner: listedOwner(user, body.AllUsers), Names: body.ClusterNames, Hidden: shut}, user.Role != domain.RoleAdmin
 	switch body.Refresh {
 	case rest.RefreshForce:
-		return s.inquire(c, domain.RequestRefresh, domain.Params{Names: filter.Names, AllUsers: filter.Owner == ""})
+		return s.inquire(c, domain.RequestRefresh, domain.Params{Names: filter.Names, AllUsers: body.AllUsers, Hidden: shut, Discreet: discreet})
 	case "", rest.RefreshNone, rest.RefreshAuto:
 		clusters, err := s.Store.Clusters(c.Request().Context(), filter)
-		return answer(s, c, domain.RequestRefresh, rest.Clusters(clusters, s.Fleet.Title), err)
+		rows := rest.Clusters(clusters, s.Fleet.Title)
+		if discreet {
+			rows = rest.Discreet(rows, user.ID)
+		}
+		return answer(s, c, domain.RequestRefresh, rows, err)
 	default:
 		return invalid("refresh is %.40q; write NONE, AUTO or FORCE", body.Refresh)
 	}

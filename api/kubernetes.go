@@ -25,13 +25,13 @@ func (s *server) surveyKubernetes(name domain.RequestName) func(echo.Context, re
 		if _, err := task.ParseInfra(in.String()); err != nil {
 			return err
 		}
-		return s.inquire(c, name, domain.Params{Infra: in.String(), GPU: body.NameFilter, GPUCount: body.QuantityFilter, APIVersion: clientVersion(c)})
+		return s.inquireWithin(c, "", name, domain.Params{Infra: in.String(), GPU: body.NameFilter, GPUCount: body.QuantityFilter, APIVersion: clientVersion(c)})
 	}
 }
 
 // contexts lists those that the last check found, usable or not.
-func (s *server) contexts(ctx context.Context, user domain.User, _ struct{}) ([]string, error) {
-	sites, err := s.Store.Sites(ctx, user.ID)
+func (s *server) contexts(ctx context.Context, user domain.User, w domain.Workspace) ([]string, error) {
+	sites, err := s.sitesOf(ctx, user, w)
 	names := []string{}
 	for _, site := range sites {
 		if site.Kind == task.Kubernetes && site.Name != "" {
@@ -42,8 +42,8 @@ func (s *server) contexts(ctx context.Context, user domain.User, _ struct{}) ([]
 }
 
 // allContexts adds the pools that are deployed and allowed.
-func (s *server) allContexts(ctx context.Context, user domain.User, _ struct{}) ([]string, error) {
-	names, err := s.contexts(ctx, user, struct{}{})
+func (s *server) allContexts(ctx context.Context, user domain.User, w domain.Workspace) ([]string, error) {
+	names, err := s.contexts(ctx, user, w)
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +56,7 @@ func (s *server) allContexts(ctx context.Context, user domain.User, _ struct{}) 
 		return nil, invalid("%v", err)
 	}
 	for _, h := range hosts {
-		if settings.Allows(h.Pool) {
+		if settings.Allows(h.Pool) && w.Allows(task.SSH, h.Pool) {
 			names = append(names, rest.Region(task.SSH, h.Pool))
 		}
 	}
@@ -64,8 +64,12 @@ func (s *server) allContexts(ctx context.Context, user domain.User, _ struct{}) 
 }
 
 // kubernetesStatus lists what has pods, of all that the user may see.
-func (s *server) kubernetesStatus(ctx context.Context, user domain.User, _ struct{}) (status rest.KubernetesStatus, err error) {
-	clusters, err := s.Store.Clusters(ctx, store.ClusterFilter{Owner: visibleOwner(user, true), OfJobsToo: true})
+func (s *server) kubernetesStatus(ctx context.Context, user domain.User, w domain.Workspace) (status rest.KubernetesStatus, err error) {
+	shut, err := s.Store.HiddenFrom(ctx, user)
+	if err != nil {
+		return status, err
+	}
+	clusters, err := s.Store.Clusters(ctx, store.ClusterFilter{Hidden: shut, OfJobsToo: true})
 	if err != nil {
 		return status, err
 	}
@@ -89,7 +93,7 @@ func (s *server) kubernetesStatus(ctx context.Context, user domain.User, _ struc
 			status.Jobs = append(status.Jobs, row)
 		}
 	}
-	names, err := s.contexts(ctx, user, struct{}{})
+	names, err := s.contexts(ctx, user, w)
 	if len(names) == 1 {
 		status.Context = &names[0]
 	}

@@ -116,11 +116,17 @@ func (s *server) optimize(c echo.Context, body rest.DagBody) error {
 	if err != nil {
 		return err
 	}
+	if err := s.settle(c, &r, file.Tasks...); err != nil {
+		return err
+	}
 	a := store.Admission{Request: r}
 	if err := s.police(c.Request().Context(), &a, file.Tasks, body.TaskSource, true); err != nil {
 		return err
 	}
 	a.Spec = firstSpec(file, body.Dag, body.TaskSource)
+	if err := s.checkMounts(c.Request().Context(), caller(c), &a.Spec.Task); err != nil {
+		return err
+	}
 	r, err = s.Store.Admit(c.Request().Context(), a)
 	return s.accepted(c, r, err)
 }
@@ -158,6 +164,9 @@ func (s *server) submit(c echo.Context, name domain.RequestName, body rest.Launc
 		RetryUntilUp: body.RetryUntilUp, NoSetup: body.NoSetup, Fast: body.Fast, Autostop: autostop,
 	}
 	ctx := c.Request().Context()
+	if err := s.settle(c, &a.Request, a.Spec.Task); err != nil {
+		return err
+	}
 	if err := s.policeOne(ctx, &a, body.TaskSource, body.Dryrun); err != nil {
 		return err
 	}

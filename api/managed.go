@@ -46,6 +46,9 @@ func (s *server) launchJob(c echo.Context, body rest.JobsLaunchBody) error {
 	if a.Request, err = newRequest(c, domain.RequestJobsLaunch); err != nil {
 		return err
 	}
+	if err := s.settle(c, &a.Request, file.Tasks...); err != nil {
+		return err
+	}
 	if err := s.police(c.Request().Context(), &a, file.Tasks, body.TaskSource, false); err != nil {
 		return err
 	}

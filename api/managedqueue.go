@@ -67,9 +67,15 @@ func (s *server) jobsPage(ctx context.Context, user domain.User, body rest.JobsQ
 	if err != nil {
 		return page, err
 	}
+	if q.Hidden, err = s.Store.HiddenFrom(ctx, user); err != nil {
+		return page, err
+	}
 	found, err := s.Store.Tasks(ctx, q)
 	page.Total, page.TotalNoFilter, page.StatusCounts = found.Total, found.Unfiltered, found.Counts
 	for _, row := range found.Rows {
+		if !mayRead(user, row.Job.Owner.ID) {
+			row.Job.Command, row.Task.Details, row.Task.Failure = "", "", ""
+		}
 		page.Jobs = append(page.Jobs, s.taskRow(row.Job, row.Task))
 	}
 	return page, err
@@ -77,7 +83,7 @@ func (s *server) jobsPage(ctx context.Context, user domain.User, body rest.JobsQ
 
 func taskQuery(user domain.User, body rest.JobsQueueBody) (store.TaskQuery, error) {
 	q := store.TaskQuery{
-		Owner: visibleOwner(user, body.AllUsers), SkipFinished: body.SkipFinished, JobIDs: body.JobIDs, Limit: maxQueueRows,
+		Owner: listedOwner(user, body.AllUsers), SkipFinished: body.SkipFinished, JobIDs: body.JobIDs, Limit: maxQueueRows,
 		Name: body.NameMatch, Workspace: body.WorkspaceMatch, User: body.UserMatch, SortBy: body.SortBy, Ascending: strings.EqualFold(body.SortOrder, "asc"),
 	}
 	if body.PoolMatch != "" {

@@ -17,7 +17,7 @@ import (
 )
 
 func (s *server) poolHosts(c echo.Context) error {
-	listing, err := s.listPools(c.Request().Context(), caller(c), c.QueryParam("pool"))
+	listing, err := s.listPools(c, c.QueryParam("pool"))
 	if err != nil {
 		return err
 	}
@@ -39,7 +39,7 @@ func (s *server) onePool(c echo.Context, name string) (rest.Pool, error) {
 	if name == "" {
 		return rest.Pool{}, s.Pools.Unknown(name)
 	}
-	listing, err := s.listPools(c.Request().Context(), caller(c), name)
+	listing, err := s.listPools(c, name)
 	if err != nil {
 		return rest.Pool{}, err
 	}
@@ -47,8 +47,18 @@ func (s *server) onePool(c echo.Context, name string) (rest.Pool, error) {
 }
 
 // listPools describes the pool with the given name, or for "" all. A fault in the definitions hides nothing that is deployed.
-func (s *server) listPools(ctx context.Context, user domain.User, only string) (rest.PoolListing, error) {
+func (s *server) listPools(c echo.Context, only string) (rest.PoolListing, error) {
+	ctx, user := c.Request().Context(), caller(c)
 	listing := rest.PoolListing{Pools: []rest.Pool{}, Warnings: []string{}}
+	var w domain.Workspace // admins look after all pools, whichever workspace they work in
+	if user.Role != domain.RoleAdmin {
+		var err error
+		if w, err = s.workspace(c, ""); err != nil {
+			return listing, err
+		} else if only != "" && !w.Allows(task.SSH, only) {
+			return listing, domain.Errorf(domain.ErrNotFound, "%v", w.CheckPlace(task.SSH, only))
+		}
+	}
 	defs, warnings, fault := s.Pools.Definitions(ctx)
 	if domain.KindOf(fault) != "" {
 		warnings = strings.Split(fault.Error(), "\n")
@@ -74,7 +84,7 @@ func (s *server) listPools(ctx context.Context, user domain.User, only string) (
 		pools[defined.Name] = pool
 	}
 	for _, name := range slices.Sorted(maps.Keys(pools)) {
-		if pool := pools[name]; only == "" || name == only {
+		if pool := pools[name]; only == "" && w.Allows(task.SSH, name) || name == only {
 			pool.PoolStatus = sumUp(name, pool)
 			listing.Pools = append(listing.Pools, pool)
 		}
@@ -97,20 +107,24 @@ func (s *server) deployedPools(ctx context.Context, user domain.User, only strin
 	if err != nil {
 		return nil, err
 	}
-	owner, own := visibleOwner(user, true), map[string]bool{}
-	if owner != "" {
-		clusters, err := s.Store.Clusters(ctx, store.ClusterFilter{Owner: owner, OfJobsToo: true})
+	shut, err := s.Store.HiddenFrom(ctx, user)
+	if err != nil {
+		return nil, err
+	}
+	visible := map[string]bool{}
+	if len(shut) > 0 {
+		clusters, err := s.Store.Clusters(ctx, store.ClusterFilter{Hidden: shut, OfJobsToo: true})
 		if err != nil {
 			return nil, err
 		}
 		for _, c := range clusters {
-			own[c.ID] = true
+			visible[c.ID] = true
 		}
 	}
 	pools := map[string]rest.Pool{}
 	for _, h := range hosts {
 		if only == "" || h.Pool == only {
-			row := rest.NewPoolHost(h, hosts, func(id string) bool { return owner == "" || own[id] })
+			row := rest.NewPoolHost(h, hosts, func(id string) bool { return len(shut) == 0 || visible[id] })
 			pools[h.Pool] = rest.Pool{Deployed: true, Hosts: append(pools[h.Pool].Hosts, row)}
 		}
 	}

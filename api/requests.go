@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"strconv"
@@ -18,12 +19,21 @@ const (
 	maxPrefixes = 500
 )
 
+// requests lists those that a filter selects, among those that the user may see.
+func (s *server) requests(ctx context.Context, user domain.User, filter store.RequestFilter) (found []domain.Request, err error) {
+	filter.Owner = cmp.Or(visibleOwner(user, true), filter.Owner)
+	if filter.Hidden, err = s.Store.HiddenFrom(ctx, user); err != nil {
+		return nil, err
+	}
+	return s.Store.Requests(ctx, filter)
+}
+
 // request returns the request whose id begins with prefix, among those that the user may see.
 func (s *server) request(ctx context.Context, user domain.User, prefix string) (domain.Request, error) {
 	if prefix == "" {
 		return domain.Request{}, invalid("request_id is missing; `aloft api status -a` lists the requests")
 	}
-	found, err := s.Store.Requests(ctx, store.RequestFilter{Prefixes: []string{prefix}, Owner: visibleOwner(user, true), Limit: 2})
+	found, err := s.requests(ctx, user, store.RequestFilter{Prefixes: []string{prefix}, Limit: 2})
 	switch {
 	case err != nil:
 		return domain.Request{}, err
@@ -77,8 +87,8 @@ func (s *server) listRequests(c echo.Context) error {
 	if len(prefixes) > maxPrefixes {
 		return invalid("request_ids is given %d times; send at most %d", len(prefixes), maxPrefixes)
 	}
-	found, err := s.Store.Requests(c.Request().Context(), store.RequestFilter{
-		Prefixes: prefixes, Owner: visibleOwner(caller(c), true), Unfinished: !all && len(prefixes) == 0, Limit: int(limit),
+	found, err := s.requests(c.Request().Context(), caller(c), store.RequestFilter{
+		Prefixes: prefixes, Unfinished: !all && len(prefixes) == 0, Limit: int(limit),
 	})
 	if err != nil {
 		return err

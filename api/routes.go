@@ -36,7 +36,7 @@ func (t table) serverRoutes() {
 	t.add("POST /upload/plan", users(nothing), s.uploadPlan)
 	t.add("POST /upload/tree", users(nothing), s.uploadTree)
 	t.add("POST /validate", viewers(nothing), s.validate)
-	t.add("POST /optimize", users(nothing), bind(s.optimize))
+	t.add("POST /optimize", users(aWorkspace), bind(s.optimize))
 }
 
 // siteRoutes that go to a site use the caller's own login there, and so are not for viewers.
@@ -44,14 +44,14 @@ func (t table) siteRoutes() {
 	s := t.server
 	t.add("POST /check", users(aWorkspace), bind(s.check))
 	t.add("GET /enabled_clouds", viewers(aWorkspace), s.enabledClouds)
-	t.add("GET /sites", viewers(nothing), s.sites)
-	t.add("POST /capacity", users(nothing), bind(s.capacity))
-	t.add("POST /slurm_gpu_availability", users(nothing), bind(s.surveySlurm(domain.RequestSlurmGPUs)))
-	t.add("GET,POST /slurm_node_info", users(nothing), bind(s.surveySlurm(domain.RequestSlurmNodes)))
-	t.add("POST /realtime_kubernetes_gpu_availability", users(nothing), bind(s.surveyKubernetes(domain.RequestKubernetesGPUs)))
-	t.add("GET,POST /kubernetes_node_info", users(nothing), bind(s.surveyKubernetes(domain.RequestKubernetesNodes)))
-	t.add("GET /all_contexts", viewers(nothing), read(s, "sky.all_contexts", s.allContexts))
-	t.add("GET /status_kubernetes", viewers(nothing), read(s, "sky.status_kubernetes", s.kubernetesStatus))
+	t.add("GET /sites", viewers(aWorkspace), s.sites)
+	t.add("POST /capacity", users(aWorkspace), bind(s.capacity))
+	t.add("POST /slurm_gpu_availability", users(aWorkspace), bind(s.surveySlurm(domain.RequestSlurmGPUs)))
+	t.add("GET,POST /slurm_node_info", users(aWorkspace), bind(s.surveySlurm(domain.RequestSlurmNodes)))
+	t.add("POST /realtime_kubernetes_gpu_availability", users(aWorkspace), bind(s.surveyKubernetes(domain.RequestKubernetesGPUs)))
+	t.add("GET,POST /kubernetes_node_info", users(aWorkspace), bind(s.surveyKubernetes(domain.RequestKubernetesNodes)))
+	t.add("GET /all_contexts", viewers(aWorkspace), readWithin(s, "sky.all_contexts", s.allContexts))
+	t.add("GET /status_kubernetes", viewers(aWorkspace), readWithin(s, "sky.status_kubernetes", s.kubernetesStatus))
 
 	t.add("GET /volumes", viewers(nothing), read(s, "sky.volume_list", s.listVolumes))
 	t.add("POST /volumes/validate", viewers(nothing), bind(s.validateVolume))
@@ -87,7 +87,7 @@ func (t table) clusterRoutes() {
 
 func (t table) jobRoutes() {
 	s := t.server
-	t.add("POST /jobs/launch", users(nothing).as("job.launch"), bind(s.launchJob))
+	t.add("POST /jobs/launch", users(aWorkspace).as("job.launch"), bind(s.launchJob))
 	t.add("POST /jobs/queue", viewers(nothing), bind(s.jobsQueue("sky.jobs.queue", true)))
 	t.add("POST /jobs/queue/v2", viewers(nothing), bind(s.jobsQueue("sky.jobs.queue_v2", false)))
 	t.add("POST /jobs/cancel", users(aJob).as("job.cancel"), read(s, "sky.jobs.cancel", s.cancelManaged))

@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"slices"
 	"strconv"
@@ -13,17 +14,30 @@ import (
 	"github.com/aloft-run/aloft/internal/task"
 )
 
-func checkWorkspace(name string) error {
-	if name != "" && name != domain.DefaultWorkspace {
-		return invalid("there is no workspace %.40q; the only one is %q", name, domain.DefaultWorkspace)
+// sitesOf lists a user's sites that a workspace allows. For a kind that they have never had checked, it goes by the server's own check.
+func (s *server) sitesOf(ctx context.Context, user domain.User, w domain.Workspace) ([]domain.Site, error) {
+	own, err := s.Store.Sites(ctx, user.ID)
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	common, err := s.Store.ServerSites(ctx)
+	sites := own
+	for _, site := range common {
+		if site.Name == "" && !site.Enabled || site.Kind == task.Local && user.Role != domain.RoleAdmin ||
+			slices.ContainsFunc(own, func(x domain.Site) bool { return x.Kind == site.Kind }) {
+			continue
+		}
+		site.NeedsLogin, site.Detail = false, "not checked for you yet; run `aloft check`"
+		if site.Kind == task.Slurm && user.Role != domain.RoleAdmin { // that the server's account works says nothing of theirs
+			site.Enabled, site.Detail = false, site.Detail+", or add your account with `aloft login "+site.Name+"`"
+		}
+		sites = append(sites, site)
+	}
+	slices.SortStableFunc(sites, func(x, y domain.Site) int { return cmp.Compare(x.Kind, y.Kind) })
+	return slices.DeleteFunc(sites, func(x domain.Site) bool { return !w.Allows(x.Kind, x.Name) }), err
 }
 
 func (s *server) check(c echo.Context, body rest.CheckBody) error {
-	if err := checkWorkspace(body.Workspace); err != nil {
-		return err
-	}
 	var kinds []string
 	for _, name := range body.Clouds {
 		in, err := task.ParseInfra(name)
@@ -37,7 +51,7 @@ func (s *server) check(c echo.Context, body rest.CheckBody) error {
 	if _, err := s.Fleet.Providers(kinds...); err != nil {
 		return err
 	}
-	return s.inquire(c, domain.RequestCheck, domain.Params{Names: kinds})
+	return s.inquireWithin(c, body.Workspace, domain.RequestCheck, domain.Params{Names: kinds})
 }
 
 func (s *server) enabledClouds(c echo.Context) error {
@@ -45,10 +59,11 @@ func (s *server) enabledClouds(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := checkWorkspace(c.QueryParam("workspace")); err != nil {
+	w, err := s.workspace(c, c.QueryParam("workspace"))
+	if err != nil {
 		return err
 	}
-	sites, err := s.Store.Sites(c.Request().Context(), caller(c).ID)
+	sites, err := s.sitesOf(c.Request().Context(), caller(c), w)
 	names := []string{}
 	for _, site := range sites {
 		if site.Enabled && expand {
@@ -61,7 +76,11 @@ func (s *server) enabledClouds(c echo.Context) error {
 }
 
 func (s *server) sites(c echo.Context) error {
-	sites, err := s.Store.Sites(c.Request().Context(), caller(c).ID)
+	w, err := s.workspace(c, c.QueryParam("workspace"))
+	if err != nil {
+		return err
+	}
+	sites, err := s.sitesOf(c.Request().Context(), caller(c), w)
 	if err != nil {
 		return err
 	}
@@ -77,13 +96,13 @@ func (s *server) capacity(c echo.Context, body rest.CapacityBody) error {
 	if _, err := task.ParseInfra(cmp.Or(body.Infra, "*")); err != nil {
 		return err
 	}
-	return s.inquire(c, domain.RequestCapacity, domain.Params{Infra: body.Infra})
+	return s.inquireWithin(c, "", domain.RequestCapacity, domain.Params{Infra: body.Infra})
 }
 
 func (s *server) surveySlurm(name domain.RequestName) func(echo.Context, rest.SlurmBody) error {
 	return func(c echo.Context, body rest.SlurmBody) error {
 		in := task.Infra{Provider: task.Slurm, Region: cmp.Or(body.Site, c.QueryParam("slurm_cluster_name"))}
-		return s.inquire(c, name, domain.Params{Infra: in.String(), GPU: body.NameFilter, GPUCount: body.QuantityFilter, APIVersion: clientVersion(c)})
+		return s.inquireWithin(c, "", name, domain.Params{Infra: in.String(), GPU: body.NameFilter, GPUCount: body.QuantityFilter, APIVersion: clientVersion(c)})
 	}
 }
 

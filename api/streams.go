@@ -105,7 +105,7 @@ func (s *server) requestOrLatest(ctx context.Context, user domain.User, prefix s
 	if prefix != "" {
 		return s.request(ctx, user, prefix)
 	}
-	found, err := s.Store.Requests(ctx, store.RequestFilter{Owner: user.ID, Limit: 1})
+	found, err := s.requests(ctx, user, store.RequestFilter{Owner: user.ID, Limit: 1})
 	if len(found) == 0 {
 		return domain.Request{}, cmp.Or[error](err, domain.Errorf(domain.ErrNotFound, "you have made no request yet"))
 	}

@@ -73,6 +73,7 @@ func probes(l *lab) map[string]probe {
 		"POST /volumes/delete":      {body: `{"names": ["data"]}`},
 		"GET /ssh-interactive-auth": {path: "/ssh-interactive-auth?session_id=" + l.givePrompt("bob"), socket: true},
 	}
+	maps.Copy(all, workspaceProbes(l))
 	for path := range strings.FieldsSeq("launch exec start stop down autostop cancel cluster_events queue job_status download_logs logs provision_logs") {
 		all["POST /"+path] = probe{body: dev}
 	}
@@ -118,9 +119,6 @@ func TestEveryRouteChecksItsObject(t *testing.T) {
 	all := probes(l)
 	for _, route := range slices.Sorted(maps.Keys(l.rules)) {
 		p, probed := all[route]
-		if !probed && l.rules[route].about == aWorkspace {
-			continue
-		}
 		require.Equal(t, l.rules[route].about != nothing && l.rules[route].about != ownToken, probed, "%s: exactly the routes that name an object have a probe", route)
 		if probed {
 			for _, stranger := range []string{"eve", "vic"} {

@@ -52,7 +52,8 @@ func (s *server) applyVolume(c echo.Context, body rest.VolumeBody) error {
 	if err := s.checkVolume(c.Request().Context(), caller(c), v.Name); err != nil && domain.KindOf(err) != domain.ErrNotFound {
 		return err
 	}
-	return s.inquire(c, domain.RequestVolumeApply, domain.Params{Volume: &v, Command: commandLine(body.EntrypointCommand)})
+	existing, _ := s.Store.Volume(c.Request().Context(), v.Name) // without one, the workspace is the call's
+	return s.inquireWithin(c, existing.Workspace, domain.RequestVolumeApply, domain.Params{Volume: &v, Command: commandLine(body.EntrypointCommand)})
 }
 
 func (s *server) deleteVolumes(c echo.Context, body rest.DeleteVolumesBody) error {
@@ -70,7 +71,17 @@ func (s *server) deleteVolumes(c echo.Context, body rest.DeleteVolumesBody) erro
 }
 
 func (s *server) listVolumes(ctx context.Context, user domain.User, _ struct{}) ([]rest.Volume, error) {
-	volumes, err := s.Store.Volumes(ctx, visibleOwner(user, true))
+	shut, err := s.Store.HiddenFrom(ctx, user)
+	if err != nil {
+		return nil, err
+	}
+	volumes, err := s.Store.Volumes(ctx, "")
+	volumes = slices.DeleteFunc(volumes, func(v domain.Volume) bool { return slices.Contains(shut, v.Workspace) })
+	for i, v := range volumes {
+		if !mayRead(user, v.Owner.ID) {
+			volumes[i].LastUse = ""
+		}
+	}
 	return rest.Volumes(volumes, s.Fleet.Title), err
 }
 

@@ -38,7 +38,7 @@ func (a *app) checkCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVarP(&body.Verbose, "verbose", "v", false, "say more about each one")
-	cmd.Flags().StringVarP(&body.Workspace, "workspace", "w", "", "check only the workspace of this `NAME`")
+	cmd.Flags().StringVarP(&a.workspace, "workspace", "w", "", "check what the workspace of this `NAME` allows")
 	a.outputFlag(cmd)
 	return cmd
 }

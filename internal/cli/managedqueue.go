@@ -67,6 +67,7 @@ over all its attempts. The JSON is the list of rows.`,
 	flags.StringSliceVar(&body.Statuses, "status", nil, "only the tasks in this `STATUS` (repeatable)")
 	flags.StringVarP(&body.NameMatch, "name", "n", "", "only the jobs whose name holds this `TEXT`")
 	flags.StringVar(&body.UserMatch, "user", "", "only the jobs of users whose name holds this `TEXT`")
+	flags.StringVar(&body.WorkspaceMatch, "workspace", "", "only the jobs in workspaces whose name holds this `TEXT`")
 	flags.StringVar(&sort, "sort", "", "order by a field of the JSON, as `FIELD[:asc|desc]`, such as submitted_at:asc")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "show more columns, and details in full")
 	refreshFlag(cmd)
@@ -156,7 +157,7 @@ func pageSummary(page managedPage) string {
 }
 
 func managedTable(rows []rest.ManagedTask, users, verbose bool) *table {
-	t := newTable("ID", "NAME", "TASK", "USER", "REQUESTED", "INFRA", "SUBMITTED", "DURATION", "RECOVERIES", statusColumn,
+	t := newTable("ID", "NAME", "TASK", "USER", "WORKSPACE", "REQUESTED", "INFRA", "SUBMITTED", "DURATION", "RECOVERIES", statusColumn,
 		"PRIORITY", "ATTEMPT", "STARTED", "SCHEDULE", "CLUSTER", "DETAILS")
 	several := map[int]bool{} // the jobs that are known to have more than one task
 	for _, row := range rows {
@@ -172,9 +173,12 @@ func managedTable(rows []rest.ManagedTask, users, verbose bool) *table {
 		if !verbose {
 			details = truncate(printable(strings.Join(strings.Fields(details), " ")), maxDetailsWidth)
 		}
-		t.add(strconv.Itoa(row.JobID), row.JobName, task, row.UserName, row.Resources, row.Infra, ago(&row.SubmittedAt), taskDuration(row),
+		t.add(strconv.Itoa(row.JobID), row.JobName, task, row.UserName, row.Workspace, row.Resources, row.Infra, ago(&row.SubmittedAt), taskDuration(row),
 			strconv.Itoa(row.RecoveryCount), string(row.Status), strconv.Itoa(row.Priority), strconv.Itoa(row.Attempt), ago(row.StartAt),
 			string(row.ScheduleState), *cmp.Or(row.CurrentClusterName, new("")), details)
+	}
+	if !slices.ContainsFunc(rows, func(row rest.ManagedTask) bool { return elsewhere(row.Workspace) }) {
+		t.drop("WORKSPACE")
 	}
 	if len(several) == 0 {
 		t.drop("TASK")

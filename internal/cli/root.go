@@ -39,11 +39,12 @@ type app struct {
 	*console
 	args []string // as typed
 
-	yes     bool     // -y
-	verbose bool     // -v
-	async   bool     // --async
-	output  format   // -o
-	config  []string // --config
+	yes       bool     // -y
+	verbose   bool     // -v
+	async     bool     // --async
+	output    format   // -o
+	config    []string // --config
+	workspace string   // --workspace
 
 	home         config.Home
 	client       *client.Client // set by connect
@@ -126,10 +127,12 @@ With no endpoint set, the first command that needs a server starts a local one.`
 	group("Access", a.sshCommand(), a.portForwardCommand())
 	group("Team",
 		a.usersCommand(), a.tokensCommand(),
+		a.workspacesCommand(), a.limitsCommand(),
 		a.auditCommand(),
 	)
 	root.AddCommand(a.bridgeCommand())
 	root.AddCommand(a.checkCommand(), a.loginCommand(), a.showGPUsCommand("show-gpus"), a.gpusCommand(), a.apiCommand(), a.versionCommand(), a.completionCommand())
+	a.workspaceFlags(root)
 	return root
 }
 
@@ -142,6 +145,7 @@ func (a *app) connectWith(options client.Options) (err error) {
 	if a.home, err = config.FindHome(); err != nil {
 		return err
 	}
+	options.Workspace = a.workspace
 	a.client, err = client.New(a.home, options)
 	return err
 }

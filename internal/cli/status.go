@@ -135,13 +135,7 @@ func (a *app) printHeadIP(name string, clusters []rest.Cluster) error {
 }
 
 func clusterTable(clusters []rest.Cluster, users, verbose bool) *table {
-	t := newTable("NAME", "INFRA", "RESOURCES", statusColumn, "AUTOSTOP", "LAUNCHED")
-	if users || verbose {
-		t.header = append(t.header, "USER")
-	}
-	if verbose {
-		t.header = append(t.header, "WORKSPACE", "HEAD_IP", "COMMAND", "LAST_EVENT")
-	}
+	t := newTable("NAME", "INFRA", "RESOURCES", statusColumn, "AUTOSTOP", "LAUNCHED", "USER", "WORKSPACE", "HEAD_IP", "COMMAND", "LAST_EVENT")
 	for _, c := range clusters {
 		resources, autostop, headIP := c.ResourcesStr, "", ""
 		if verbose && c.ResourcesStrFull != "" {
@@ -157,6 +151,15 @@ func clusterTable(clusters []rest.Cluster, users, verbose bool) *table {
 		}
 		t.add(c.Name, c.Infra, resources, string(c.Status), autostop, ago(new(float64(c.LaunchedAt))),
 			c.UserName, c.Workspace, headIP, truncate(c.LastUse, maxCommandWidth), c.LastEvent)
+	}
+	if verbose {
+		return t
+	}
+	if t.drop("HEAD_IP", "COMMAND", "LAST_EVENT"); !users {
+		t.drop("USER")
+	}
+	if !slices.ContainsFunc(clusters, func(c rest.Cluster) bool { return elsewhere(c.Workspace) }) {
+		t.drop("WORKSPACE")
 	}
 	return t
 }

@@ -71,6 +71,9 @@ func (c *Client) send(ctx context.Context, target Target, call call) (*http.Resp
 	if err != nil {
 		return nil, err
 	}
+	if c.options.Workspace != "" {
+		req.Header.Set(rest.HeaderWorkspace, c.options.Workspace)
+	}
 	resp, err := c.roundTrip(req, target)
 	// A tunnel or a proxy accepts connections for a dead server too, so that alone
 	// proves little. But a change that may have arrived has to be seen through.

@@ -32,6 +32,9 @@ type Options struct {
 	// Notify is told, in a sentence for the user, when the server is started, lost or back.
 	Notify func(message string)
 
+	// Workspace is that of the calls. Empty leaves it to ALOFT_WORKSPACE and the settings.
+	Workspace string
+
 	// Local picks the home's own server, whatever endpoint is set.
 	Local bool
 	// Endpoint picks a server to log in to or out of, and no token that is set goes to it.
@@ -57,6 +60,9 @@ type Client struct {
 func New(home config.Home, options Options) (*Client, error) {
 	target, err := configured(home, options)
 	if err != nil {
+		return nil, err
+	}
+	if options.Workspace, err = chosenWorkspace(home, options.Workspace); err != nil {
 		return nil, err
 	}
 	if options.Notify == nil {
@@ -96,7 +102,7 @@ func New(home config.Home, options Options) (*Client, error) {
 // those. It neither starts the server nor tells of its loss, which c does.
 func (c *Client) Fork() *Client {
 	fork := *c
-	fork.options = Options{Notify: func(string) {}}
+	fork.options = Options{Notify: func(string) {}, Workspace: c.options.Workspace}
 	return &fork
 }
 

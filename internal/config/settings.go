@@ -23,6 +23,10 @@ type Settings struct {
 	RBAC      RBAC      `yaml:"rbac"`
 	Slurm     Slurm     `yaml:"slurm"`
 
+	ActiveWorkspace string     `yaml:"active_workspace"`
+	Workspaces      Workspaces `yaml:"workspaces"`
+	Limits          Limits     `yaml:"limits"`
+
 	Kubernetes Kubernetes `yaml:"kubernetes"`
 	SSH        SSH        `yaml:"ssh"`
 }
@@ -65,7 +69,7 @@ func (h Home) Settings() (Settings, error) {
 			return s, fmt.Errorf("%s: %s is %v; give a positive number below a million", path, name, value)
 		}
 	}
-	if err := cmp.Or(s.APIServer.Retention.check(), s.RBAC.check(), s.Auth.check()); err != nil {
+	if err := cmp.Or(s.APIServer.Retention.check(), s.RBAC.check(), s.Auth.check(), s.Workspaces.check(), s.Limits.check()); err != nil {
 		return s, fmt.Errorf("%s: %w", path, err)
 	}
 	if s.APIServer.MaxUploadGB == 0 {

@@ -95,8 +95,10 @@ type Params struct {
 	JobIDs     []int      `json:"job_ids,omitempty"`
 	All        bool       `json:"all,omitempty"`
 	AllUsers   bool       `json:"all_users,omitempty"`
-	Names      []string   `json:"names,omitempty"` // of the clusters, volumes or infrastructure that it is about
-	Infra      string     `json:"infra,omitempty"` // to log in to or to survey, as --infra spells it
+	Hidden     []string   `json:"hidden,omitempty"`   // the workspaces that a listing leaves out
+	Discreet   bool       `json:"discreet,omitempty"` // a listing is for someone who is no admin
+	Names      []string   `json:"names,omitempty"`    // of the clusters, volumes or infrastructure that it is about
+	Infra      string     `json:"infra,omitempty"`    // to log in to or to survey, as --infra spells it
 	GPU        string     `json:"gpu,omitempty"`
 	GPUCount   int        `json:"gpu_count,omitempty"`
 	APIVersion int        `json:"api_version,omitempty"` // the client's, where it shapes the result

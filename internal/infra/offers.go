@@ -8,18 +8,19 @@ import (
 	"strings"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/link"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/task"
 )
 
-// Offers lists the places that could run a task, in the order in which to try them.
+// Offers lists the places that could run a task in a workspace, in the order in which to try them.
 // Candidates that fit nowhere are reported as progress, or as the error if all do.
-func (f *Fleet) Offers(ctx context.Context, user domain.User, t *task.Task) ([]domain.Placement, error) {
+func (f *Fleet) Offers(ctx context.Context, user domain.User, w domain.Workspace, t *task.Task) ([]domain.Placement, error) {
 	var offers []domain.Placement
 	var misses []string
 	var locked error // of a site that might do, if only it could be reached or the user were logged in
 	for i, want := range t.Candidates {
-		found, err := f.offersFor(ctx, user, t, want)
+		found, err := f.offersFor(ctx, user, w, t, want)
 		if isLogin(err) || locked == nil && err != nil && domain.KindOf(err) == "" {
 			locked = err
 		}
@@ -45,7 +46,7 @@ func (f *Fleet) Offers(ctx context.Context, user domain.User, t *task.Task) ([]d
 }
 
 // offersFor asks the provider that a candidate names or, if it names none, the first that has a place for it.
-func (f *Fleet) offersFor(ctx context.Context, user domain.User, t *task.Task, want task.Resources) ([]domain.Placement, error) {
+func (f *Fleet) offersFor(ctx context.Context, user domain.User, w domain.Workspace, t *task.Task, want task.Resources) ([]domain.Placement, error) {
 	if refusal := Refusal(want); refusal != nil {
 		return nil, domain.Errorf(domain.ErrNotSupported, "%s", refusal.Text())
 	}
@@ -65,7 +66,7 @@ func (f *Fleet) offersFor(ctx context.Context, user domain.User, t *task.Task, w
 			}
 			continue
 		}
-		offers, err := p.Offers(ctx, user, t, want)
+		offers, err := offersWithin(ctx, p, user, w, t, want)
 		if len(offers) > 0 || isLogin(err) || err != nil && domain.KindOf(err) == "" {
 			return offers, err
 		} else if err != nil {
@@ -73,6 +74,38 @@ func (f *Fleet) offersFor(ctx context.Context, user domain.User, t *task.Task, w
 		}
 	}
 	return nil, domain.Errorf(domain.ErrUnavailable, "%s", cmp.Or(strings.Join(reasons, "; "), "no site is set up; run `aloft check`"))
+}
+
+// offersWithin asks a provider about only those sites that a workspace allows, so that no other asks for a login.
+func offersWithin(ctx context.Context, p Provider, user domain.User, w domain.Workspace, t *task.Task, want task.Resources) ([]domain.Placement, error) {
+	kind := p.Traits().Kind
+	if err := w.CheckPlace(kind, want.Infra.Region); err != nil {
+		return nil, err
+	} else if w.Sites(kind) == nil || want.Infra.Region != "" {
+		return p.Offers(ctx, user, t, want)
+	}
+	var offers []domain.Placement
+	var reasons []string
+	var locked error
+	for _, site := range w.Sites(kind) {
+		want.Infra.Provider, want.Infra.Region = kind, site
+		found, err := p.Offers(ctx, user, t, want)
+		if offers = append(offers, found...); len(offers) > 0 {
+			ctx = link.WithTerminal(ctx, nil) // one place will do, so the rest are not worth a prompt
+		}
+		if isLogin(err) || err != nil && domain.KindOf(err) == "" {
+			locked = cmp.Or(locked, err)
+		} else if err != nil {
+			reasons = append(reasons, err.Error())
+		}
+	}
+	switch {
+	case len(offers) > 0:
+		return offers, nil
+	case locked != nil:
+		return nil, locked
+	}
+	return nil, domain.Errorf(domain.ErrUnavailable, "of %s, workspace %s allows only %s: %s", kind, w.Name, domain.Some(w.Sites(kind), ", "), strings.Join(reasons, "; "))
 }
 
 // isLogin reports whether err says that the user is not logged in, or could not be.

@@ -2,6 +2,7 @@ package infra
 
 import (
 	"context"
+	"slices"
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/progress"
@@ -14,7 +15,8 @@ type Ledger interface {
 }
 
 // Check checks a user's sites of the given kinds, or of all, and logs and records what it finds.
-func (f *Fleet) Check(ctx context.Context, ledger Ledger, user domain.User, kinds ...string) ([]domain.Site, error) {
+// It shows and returns only those that the workspace allows.
+func (f *Fleet) Check(ctx context.Context, ledger Ledger, user domain.User, w domain.Workspace, kinds ...string) ([]domain.Site, error) {
 	providers, err := f.Providers(kinds...)
 	if err != nil {
 		return nil, err
@@ -22,11 +24,19 @@ func (f *Fleet) Check(ctx context.Context, ledger Ledger, user domain.User, kind
 	var all []domain.Site
 	for _, p := range providers {
 		start := progress.Phase(ctx, "Checking %s", p.Traits().Kind)
+		if err := w.CheckPlace(p.Traits().Kind, ""); err != nil {
+			progress.Fail(ctx, "%s: %v", p.Traits().Kind, err)
+			continue
+		}
 		sites, err := p.Check(ctx, user)
 		if err != nil {
 			return nil, err
 		}
-		for _, site := range sites {
+		allowed := slices.DeleteFunc(slices.Clone(sites), func(site domain.Site) bool { return !w.Allows(site.Kind, site.Name) })
+		if len(allowed) == 0 && len(sites) > 0 {
+			progress.Fail(ctx, "%s: workspace %s allows none of the sites that the server has", p.Traits().Kind, w.Name)
+		}
+		for _, site := range allowed {
 			if site.Enabled {
 				progress.Done(ctx, start, "%s: %s", site.Infra(), site.Detail)
 			} else {
@@ -36,7 +46,7 @@ func (f *Fleet) Check(ctx context.Context, ledger Ledger, user domain.User, kind
 		if err := ledger.SetSites(ctx, user.ID, p.Traits().Kind, sites); err != nil {
 			return nil, err
 		}
-		all = append(all, sites...)
+		all = append(all, allowed...)
 	}
 	return all, nil
 }

@@ -66,3 +66,13 @@ func RequestRow(r domain.Request) Request {
 	}
 	return row
 }
+
+// Discreet removes from other people's rows what only they and admins may read: command lines and events.
+func Discreet(rows []Cluster, reader string) []Cluster {
+	for i := range rows {
+		if rows[i].UserHash != reader {
+			rows[i].LastUse, rows[i].LastEvent, rows[i].Notice = "", "", ""
+		}
+	}
+	return rows
+}

@@ -102,6 +102,10 @@ func run(ctx context.Context, home config.Home, classes []plugin.Class) error {
 	if err := db.SetCallbacks(ctx, settings.Jobs.CallbackOnServer); err != nil {
 		return err
 	}
+	if err := db.DeclareWorkspaces(ctx, settings.Workspaces); err != nil {
+		return err
+	}
+	db.SetQuotas(settings.Limits.Of)
 	files, err := blobs.Open(home.Path("blobs"))
 	if err != nil {
 		return err
@@ -156,7 +160,7 @@ func checkAtBoot(ctx context.Context, steps *activities.Activities, user domain.
 	wait, done := context.WithTimeout(ctx, bootCheckWait)
 	go func() {
 		defer done()
-		if _, err := steps.Fleet.Check(ctx, steps.Store, user); err != nil && ctx.Err() == nil {
+		if _, err := steps.Fleet.Check(ctx, steps.Store, user, domain.Workspace{}); err != nil && ctx.Err() == nil {
 			steps.Log.Warn("cannot check the infrastructure", zap.Error(err))
 		}
 	}()

@@ -77,7 +77,7 @@ func (t *tx) load() (load, error) {
 		jobs        int
 	}
 	groups, err := all(t, func(g *group) []any { return []any{&g.owner, &g.site, &g.jobs} },
-		`SELECT m.owner, m.site, COUNT(*) FROM managed_jobs m WHERE `+admitted+` GROUP BY m.state, m.owner, m.site`)
+		`SELECT `+personOf("m.owner")+`, m.site, COUNT(*) FROM managed_jobs m WHERE `+admitted+` GROUP BY m.state, m.owner, m.site`)
 	if err != nil {
 		return l, err
 	}
@@ -96,7 +96,7 @@ func (t *tx) load() (load, error) {
 // the earliest. A job whose user, sites or line are full holds up no other. It reports whether any still waits.
 func (s *Store) AdmitJobs(ctx context.Context, limits Limits) (waiting bool, err error) {
 	kinds, err := all(s.read(ctx), func(c *candidate) []any { return []any{&c.owner, asJSON(&c.sites), &c.line, &c.priority} },
-		`SELECT owner, sites, line, MAX(priority) FROM managed_jobs WHERE state = 'WAITING' GROUP BY owner, sites, line`)
+		`SELECT `+personOf("m.owner")+`, sites, line, MAX(priority) FROM managed_jobs m WHERE state = 'WAITING' GROUP BY owner, sites, line`)
 	if len(kinds) == 0 {
 		return false, err
 	}
@@ -115,7 +115,8 @@ func (s *Store) AdmitJobs(ctx context.Context, limits Limits) (waiting bool, err
 		hasRoom := func(c candidate) bool { _, ok := l.place(c, limits); return ok }
 		for skip := 0; slices.ContainsFunc(kinds, hasRoom); {
 			page, err := all(t, func(c *candidate) []any { return []any{&c.id, &c.priority, &c.owner, asJSON(&c.sites), &c.line} },
-				`SELECT id, priority, owner, sites, line FROM managed_jobs WHERE state = 'WAITING' ORDER BY priority DESC, id LIMIT $1 OFFSET $2`, admitPage, skip)
+				`SELECT id, priority, `+personOf("m.owner")+`, sites, line FROM managed_jobs m
+				WHERE state = 'WAITING' ORDER BY priority DESC, id LIMIT $1 OFFSET $2`, admitPage, skip)
 			if len(page) == 0 {
 				return err
 			}

@@ -69,8 +69,9 @@ func (t *tx) revise(id string) {
 }
 
 // Allocate records that a launch is about to ask for nodes, and returns the
-// allocation. If its cluster holds one already, it returns that one.
+// allocation. If its cluster holds one already, it returns that one. It refuses one that is over its owner's limits.
 func (s *Store) Allocate(ctx context.Context, launch domain.Request, p domain.Placement) (a domain.Allocation, err error) {
+	var refusal error
 	err = s.write(ctx, func(t *tx) error {
 		c, err := clusterByID(t, launch.ClusterID)
 		if err != nil {
@@ -83,6 +84,10 @@ func (s *Store) Allocate(ctx context.Context, launch domain.Request, p domain.Pl
 		if !t.exec(`UPDATE requests SET status = status WHERE id = $1 AND finished_at = 0`, launch.ID) {
 			return domain.Errorf(domain.ErrCancelled, "the launch has already ended")
 		}
+		if refusal = s.overQuota(t, c, p); refusal != nil {
+			t.holdBack(c.ID, refusal.Error())
+			return nil
+		}
 		id := uuid.NewString()
 		t.exec(`INSERT INTO allocations (id, cluster_id, request_id, owner, workspace, placement, state, created_at)
 			VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`,
@@ -93,7 +98,7 @@ func (s *Store) Allocate(ctx context.Context, launch domain.Request, p domain.Pl
 		a, err = allocationByID(t, id)
 		return err
 	})
-	return a, err
+	return a, cmp.Or(err, refusal)
 }
 
 var allocationOrder = []domain.AllocationState{
@@ -185,6 +190,7 @@ func (s *Store) Released(ctx context.Context, id string, status domain.JobStatus
 		a, missing := allocationByID(t, id)
 		t.check(missing)
 		t.touchManager(a)
+		s.madeRoom(t, a.Owner)
 		if a.JobID == 0 && len(a.Nodes) > 0 {
 			t.freed(&a.Placement)
 		}

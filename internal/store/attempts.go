@@ -107,6 +107,9 @@ func (s *Store) NoteWait(ctx context.Context, clusterID, details string, backoff
 	return s.write(ctx, func(t *tx) error {
 		if backoff {
 			t.check(t.foundNone(clusterID))
+			if why := t.heldBack(clusterID); why != "" {
+				details = "Waiting: " + why
+			}
 			return t.noteAttempt(clusterID, domain.ScheduleBackoff, domain.TaskPending, details)
 		}
 		return t.noteAttempt(clusterID, "", "", details)

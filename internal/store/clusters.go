@@ -78,15 +78,16 @@ func (s *Store) LastCluster(ctx context.Context, name string) (domain.Cluster, e
 
 // ClusterFilter selects among the clusters that are not terminated.
 type ClusterFilter struct {
-	Owner string   // empty is anyone
-	Names []string // names or globs with * and ?; empty is all
+	Owner  string   // empty is anyone
+	Names  []string // names or globs with * and ?; empty is all
+	Hidden []string // workspaces to leave out
 	// OfJobsToo includes those of managed jobs, which are otherwise shown only to whoever names them.
 	OfJobsToo bool
 }
 
 // Clusters lists clusters, the last launched first.
 func (s *Store) Clusters(ctx context.Context, cf ClusterFilter) ([]domain.Cluster, error) {
-	f := where(live)
+	f := andNotIn(where(live), "c.workspace", cf.Hidden)
 	if cf.Owner != "" {
 		f.and("c.owner = ?", cf.Owner)
 	}

@@ -14,6 +14,7 @@ import (
 // TaskQuery selects, orders and pages managed tasks. Its zero fields select all.
 type TaskQuery struct {
 	Owner        string
+	Hidden       []string // workspaces to leave out
 	SkipFinished bool
 	JobIDs       []int
 	Statuses     []domain.TaskStatus
@@ -55,10 +56,11 @@ func likely(part string) string {
 }
 
 func (q TaskQuery) owned() *filter {
-	if q.Owner == "" {
-		return new(filter)
+	f := andNotIn(new(filter), "t.workspace", q.Hidden)
+	if q.Owner != "" {
+		f.and("t.owner = ?", q.Owner)
 	}
-	return where("t.owner = ?", q.Owner)
+	return f
 }
 
 // filter returns every condition but the statuses, and whether the running counts can answer for it.

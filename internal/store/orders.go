@@ -33,6 +33,7 @@ func (s *Store) AdmitOrder(ctx context.Context, a Admission, allow func(domain.C
 			if err := allow(c); err != nil {
 				return err
 			}
+			r.Workspace = c.Workspace
 		}
 		r.ClusterID = c.ID
 		t.stir(c.ID)

@@ -36,6 +36,7 @@ func (s *Store) Request(ctx context.Context, id string) (domain.Request, error) 
 type RequestFilter struct {
 	Prefixes   []string // of ids; empty is all
 	Owner      string   // empty is anyone
+	Hidden     []string // workspaces whose clusters' and jobs' requests are left out
 	Unfinished bool
 	Limit      int
 }
@@ -53,6 +54,7 @@ func (s *Store) Requests(ctx context.Context, rf RequestFilter) ([]domain.Reques
 	if rf.Owner != "" {
 		f.and("r.owner = ?", rf.Owner)
 	}
+	andNotIn(f, "CASE WHEN r.cluster_name <> '' OR r.name = '"+string(domain.RequestJobsLaunch)+"' THEN r.workspace ELSE '' END", rf.Hidden)
 	if rf.Unfinished {
 		f.and(open)
 	}
@@ -100,6 +102,11 @@ func (s *Store) admit(ctx context.Context, a Admission, prepare func(*tx, *domai
 		}
 		if err := prepare(t, &r); err != nil {
 			return err
+		}
+		if r.Error == nil && r.Result == nil && (r.Name == domain.RequestLaunch || r.Name == domain.RequestJobsLaunch) {
+			if _, err := enter(t, r.Owner, r.Workspace); err != nil { // it may have changed since the call looked
+				return err
+			}
 		}
 		if a.Spec != nil {
 			if r.TaskID, err = s.addTask(t, r, a.Spec); err != nil {

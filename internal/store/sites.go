@@ -45,3 +45,12 @@ func (s *Store) SetNeedsLogin(ctx context.Context, owner, kind, site string, nee
 		return nil
 	})
 }
+
+// ServerSites lists the sites as they were last checked for the first admin, which is done at every start.
+func (s *Store) ServerSites(ctx context.Context) ([]domain.Site, error) {
+	admins, err := all(s.read(ctx), itself[string], `SELECT id FROM users WHERE role = 'admin' ORDER BY created_at LIMIT 1`)
+	if len(admins) == 0 {
+		return nil, err
+	}
+	return s.Sites(ctx, admins[0])
+}

@@ -152,6 +152,12 @@ func andIn[T any](f *filter, column string, values []T) {
 	f.and(column+" IN (?"+strings.Repeat(", ?", len(values)-1)+")", args...)
 }
 
+// andNotIn requires column to be none of values.
+func andNotIn(f *filter, column string, values []string) *filter {
+	andIn(f, column+" NOT", values)
+	return f
+}
+
 func (f *filter) String() string {
 	if len(f.conditions) == 0 {
 		return ""

@@ -18,6 +18,7 @@ import (
 	"modernc.org/sqlite"
 	sqlitelib "modernc.org/sqlite/lib"
 
+	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/seal"
 )
 
@@ -34,6 +35,7 @@ type Store struct {
 	key            *seal.Key
 	installation   string
 	changes        hub
+	quotaOf        func(person domain.User) domain.Quota // nil limits nobody
 }
 
 // Open opens the SQLite database at path, creating or migrating it as needed.

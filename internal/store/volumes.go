@@ -67,6 +67,9 @@ func (s *Store) Volume(ctx context.Context, name string) (domain.Volume, error) 
 // AddVolume records a volume that is about to be made, and returns it. If its name is taken, it returns that volume.
 func (s *Store) AddVolume(ctx context.Context, v domain.Volume) (domain.Volume, error) {
 	err := s.write(ctx, func(t *tx) (err error) {
+		if _, err := enter(t, v.Owner, v.Workspace); err != nil {
+			return err
+		}
 		t.exec(`INSERT INTO volumes (id, name, owner, workspace, kind, site, spec, handle, state, last_use, created_at)
 			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING`,
 			v.ID, v.Name, v.Owner.ID, v.Workspace, v.Kind, v.Site, asJSON(&v.Spec), v.Handle, domain.VolumeCreating, v.LastUse, at(t.now))
@@ -114,6 +117,9 @@ func (t *tx) attachVolumes(r domain.Request, taskID string, mounts []task.Volume
 		v, err := volumeByName(t, m.Name)
 		if err = cmp.Or(err, v.CheckReady()); err != nil {
 			return err
+		}
+		if v.Owner.ID != r.Owner.ID && r.Owner.Role != domain.RoleAdmin { // the name has changed hands since the call looked
+			return domain.Errorf(domain.ErrForbidden, "a volume of this task is someone else's; use one of your own")
 		}
 		t.exec(`INSERT INTO task_volumes (task_id, volume_id) VALUES ($1, $2) ON CONFLICT DO NOTHING`, taskID, v.ID)
 		if r.ClusterID != "" || r.Name == domain.RequestJobsLaunch { // not a dry run

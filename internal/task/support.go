@@ -72,7 +72,6 @@ func (t *Task) gaps() []gap {
 		{"volumes", slices.ContainsFunc(t.Volumes, Volume.inWorkdir), refuse, "a volume cannot be mounted in or over the workdir; write a path such as /data or ~/data"},
 		{"managed_secrets", len(t.ManagedSecrets) > 0, refuse, "secrets held by the server are not supported; list them under secrets and pass --secret"},
 		{"api_server_access", t.APIServerAccess, refuse, "tasks are not given access to the server; remove it, and pass a token with --secret"},
-		{"config.active_workspace", c.ActiveWorkspace != "" && c.ActiveWorkspace != "default", refuse, "only the workspace default exists; remove it"},
 
 		{"inputs", len(t.Inputs) > 0, warn, "has no effect: it only prices transfers between public clouds"},
 		{"outputs", len(t.Outputs) > 0, warn, "has no effect: it only prices transfers between public clouds"},
