@@ -33,7 +33,7 @@ func TestWorkspacesAndLimits(t *testing.T) {
 	w.Try("jobs", "launch", "-y", "-d", "--infra", "local", "--gpus", "H100:2", "true")
 	require.Contains(t, *w.AwaitTask(1, domain.TaskFailedPrechecks).FailureReason, "it needs 2 GPUs")
 
-	job := w.Submit("--gpus", "H100:1", "true")
+	job := w.Submit("--infra", "local", "--gpus", "H100:1", "true")
 	w.Until("the job says why it waits", func() bool { return strings.Contains(w.Tasks(job)[0].Details, full) })
 	refused("cluster dev", "workspaces", "delete", "-y", "vision")
 	w.Run("stop", "-y", "dev")
