@@ -30,8 +30,8 @@ func workspaceProbes(l *lab) map[string]probe {
 	return all
 }
 
-// expect makes a call that waits for its result, and returns the reply, which must have the status.
-func (l *lab) expect(status int, person, call, body string) string {
+// ask makes a call that waits for its result, and returns the reply, which must have the status.
+func (l *lab) ask(status int, person, call, body string) string {
 	l.t.Helper()
 	got, reply := l.call(person, call, body, rest.HeaderPrefer, rest.PreferWait)
 	require.Equal(l.t, status, got, "%s by %s: %s", call, person, reply)
@@ -45,7 +45,7 @@ func TestAPrivateWorkspace(t *testing.T) {
 	define := func(users string) string {
 		return `{"workspace_name": "vision", "config": {"private": true, "allowed_users": [` + users + `]}}`
 	}
-	l.expect(200, "ada", "POST /workspaces/create", define(`"bob", "`+l.people["vic"].ID+`"`))
+	l.ask(200, "ada", "POST /workspaces/create", define(`"bob", "`+l.people["vic"].ID+`"`))
 	for _, call := range []string{"POST /launch", "POST /jobs/launch"} {
 		const body = `{"cluster_name": "dev", "task": "run: ls", "entrypoint_command": "aloft --env WORD=hush"}`
 		for _, who := range []struct {
@@ -59,41 +59,41 @@ func TestAPrivateWorkspace(t *testing.T) {
 	l.giveJob("eve")
 
 	for person, want := range map[string]struct{ listed, command bool }{"ada": {true, true}, "bob": {true, true}, "vic": {true, false}, "eve": {}} {
-		require.Equal(t, want.listed, strings.Contains(l.expect(200, person, "GET /workspaces", ""), "vision"), person)
+		require.Equal(t, want.listed, strings.Contains(l.ask(200, person, "GET /workspaces", ""), "vision"), person)
 		for _, call := range []string{"POST /status", "POST /jobs/queue/v2"} {
-			reply := l.expect(200, person, call, all)
+			reply := l.ask(200, person, call, all)
 			require.Equal(t, want.listed, strings.Contains(reply, `"workspace":"vision"`), "%s by %s", call, person)
 			require.Equal(t, want.command, strings.Contains(reply, "hush"), "%s by %s", call, person)
 		}
 	}
 	var page rest.JobsPage[rest.ManagedTask]
-	require.NoError(t, json.Unmarshal([]byte(l.expect(200, "eve", "POST /jobs/queue/v2", all)), &page))
+	require.NoError(t, json.Unmarshal([]byte(l.ask(200, "eve", "POST /jobs/queue/v2", all)), &page))
 	require.Equal(t, []int{1, 1, 1}, []int{page.Total, page.TotalNoFilter, page.StatusCounts[domain.TaskPending]})
-	require.NotRegexp(t, "bob|vision", l.expect(403, "eve", "POST /queue", `{"cluster_name": "dev"}`))
-	require.JSONEq(t, "[2]", l.expect(200, "eve", "POST /jobs/cancel", all), "only her own")
+	require.NotRegexp(t, "bob|vision", l.ask(403, "eve", "POST /queue", `{"cluster_name": "dev"}`))
+	require.JSONEq(t, "[2]", l.ask(200, "eve", "POST /jobs/cancel", all), "only her own")
 
 	const named = "cluster dev (bob), managed job 1 (bob)"
-	require.Contains(t, l.expect(400, "ada", "POST /workspaces/delete", define("")), named)
-	require.Contains(t, l.expect(400, "ada", "POST /workspaces/update", define(`"eve"`)), named)
-	require.Contains(t, l.expect(400, "ada", "POST /workspaces/config", `{"config": {"workspaces": {}}}`), named)
+	require.Contains(t, l.ask(400, "ada", "POST /workspaces/delete", define("")), named)
+	require.Contains(t, l.ask(400, "ada", "POST /workspaces/update", define(`"eve"`)), named)
+	require.Contains(t, l.ask(400, "ada", "POST /workspaces/config", `{"config": {"workspaces": {}}}`), named)
 	bob := fmt.Sprintf(`{"workspace_names": ["vision"], "user_ids": [%q]}`, l.people["bob"].ID)
-	require.Contains(t, l.expect(200, "ada", "POST /workspaces/batch_remove_users", bob), named)
+	require.Contains(t, l.ask(200, "ada", "POST /workspaces/batch_remove_users", bob), named)
 
-	l.expect(200, "bob", "POST /api/cancel", "{}")
-	require.JSONEq(t, `{"succeeded": ["vision"], "failed": []}`, l.expect(200, "ada", "POST /workspaces/batch_remove_users", bob))
-	require.Contains(t, l.expect(403, "bob", "POST /jobs/events", `{"job_id": 1}`), "workspace vision")
-	require.NotContains(t, l.expect(200, "bob", "GET /api/status?all_status=true", ""), "launch")
-	l.expect(200, "ada", "POST /workspaces/batch_add_users", bob)
-	l.expect(200, "ada", "POST /workspaces/delete", define(""))
-	l.expect(200, "bob", "POST /jobs/events", `{"job_id": 1}`)
-	require.NotContains(t, l.expect(200, "eve", "POST /jobs/queue/v2", all), "vision", "its history stays private")
-	require.Contains(t, l.expect(400, "bob", "POST /jobs/launch", `{"task": "config: {active_workspace: vision}\nrun: ls"}`), "there is no workspace")
+	l.ask(200, "bob", "POST /api/cancel", "{}")
+	require.JSONEq(t, `{"succeeded": ["vision"], "failed": []}`, l.ask(200, "ada", "POST /workspaces/batch_remove_users", bob))
+	require.Contains(t, l.ask(403, "bob", "POST /jobs/events", `{"job_id": 1}`), "workspace vision")
+	require.NotContains(t, l.ask(200, "bob", "GET /api/status?all_status=true", ""), "launch")
+	l.ask(200, "ada", "POST /workspaces/batch_add_users", bob)
+	l.ask(200, "ada", "POST /workspaces/delete", define(""))
+	l.ask(200, "bob", "POST /jobs/events", `{"job_id": 1}`)
+	require.NotContains(t, l.ask(200, "eve", "POST /jobs/queue/v2", all), "vision", "its history stays private")
+	require.Contains(t, l.ask(400, "bob", "POST /jobs/launch", `{"task": "config: {active_workspace: vision}\nrun: ls"}`), "there is no workspace")
 }
 
 func TestACallsWorkspace(t *testing.T) {
 	t.Parallel()
 	l := newLab(t)
-	l.expect(200, "ada", "POST /workspaces/config", `{"config": {"workspaces": {"task": {}, "body": {}, "header": {}}}}`)
+	l.ask(200, "ada", "POST /workspaces/config", `{"config": {"workspaces": {"task": {}, "body": {}, "header": {}}}}`)
 	const inTask, inBody = `\nconfig: {active_workspace: task}`, `, "override_skypilot_config": {"active_workspace": "body"}`
 	for _, c := range []struct{ cluster, task, body, header, want string }{
 		{"a", inTask, inBody, "header", "task"}, {"b", "", inBody, "header", "body"}, {"c", "", "", "header", "header"}, {"d", "", "", "", "default"},
@@ -109,7 +109,7 @@ func TestBadDefinitionsOfWorkspaces(t *testing.T) {
 	t.Parallel()
 	l := newLab(t)
 	require.NoError(t, l.Store.DeclareWorkspaces(t.Context(), store.Definitions{"fixed": {}}))
-	before := l.expect(200, "ada", "GET /workspaces/config", "")
+	before := l.ask(200, "ada", "GET /workspaces/config", "")
 	for _, c := range [][3]string{
 		{"create", `"workspace_name": "a b", "config": {}`, "cannot name a workspace"},
 		{"create", `"workspace_name": "a"`, "config is missing"},
@@ -123,9 +123,9 @@ func TestBadDefinitionsOfWorkspaces(t *testing.T) {
 		{"config", `"config": {"workspaces": {"fixed": {}}, "api_server": {"service_account_token": "x"}}`, "api_server"},
 		{"config", `"config": {"workspaces": {"a": {}}}`, "config.yaml"},
 	} {
-		require.Contains(t, l.expect(400, "ada", "POST /workspaces/"+c[0], "{"+c[1]+"}"), c[2])
+		require.Contains(t, l.ask(400, "ada", "POST /workspaces/"+c[0], "{"+c[1]+"}"), c[2])
 	}
-	require.JSONEq(t, before, l.expect(200, "ada", "POST /workspaces/config", `{"config": `+before+`}`))
+	require.JSONEq(t, before, l.ask(200, "ada", "POST /workspaces/config", `{"config": `+before+`}`))
 }
 
 func TestSitesBeforeAUsersFirstCheck(t *testing.T) {
@@ -138,9 +138,9 @@ func TestSitesBeforeAUsersFirstCheck(t *testing.T) {
 		}
 		require.NoError(t, l.Store.SetSites(t.Context(), l.people["ada"].ID, kind, sites))
 	}
-	l.expect(200, "ada", "POST /workspaces/create", `{"workspace_name": "w", "config": {"kubernetes": {"allowed_contexts": ["b"]}, "slurm": {"disabled": true}}}`)
-	require.JSONEq(t, `["kubernetes"]`, l.expect(200, "bob", "GET /enabled_clouds", ""))
-	require.Contains(t, l.expect(200, "bob", "GET /sites", ""), "aloft login hpc")
-	require.JSONEq(t, `["kubernetes/b", "local"]`, l.expect(200, "ada", "GET /enabled_clouds?expand=true&workspace=w", ""))
-	require.JSONEq(t, `["b"]`, l.expect(200, "bob", "GET /all_contexts?workspace=w", ""))
+	l.ask(200, "ada", "POST /workspaces/create", `{"workspace_name": "w", "config": {"kubernetes": {"allowed_contexts": ["b"]}, "slurm": {"disabled": true}}}`)
+	require.JSONEq(t, `["kubernetes"]`, l.ask(200, "bob", "GET /enabled_clouds", ""))
+	require.Contains(t, l.ask(200, "bob", "GET /sites", ""), "aloft login hpc")
+	require.JSONEq(t, `["kubernetes/b", "local"]`, l.ask(200, "ada", "GET /enabled_clouds?expand=true&workspace=w", ""))
+	require.JSONEq(t, `["b"]`, l.ask(200, "bob", "GET /all_contexts?workspace=w", ""))
 }
