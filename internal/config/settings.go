@@ -29,6 +29,11 @@ type Settings struct {
 
 	Kubernetes Kubernetes `yaml:"kubernetes"`
 	SSH        SSH        `yaml:"ssh"`
+
+	Database Database `yaml:"database"`
+	Blobs    Blobs    `yaml:"blobs"`
+	Temporal Temporal `yaml:"temporal"`
+	Worker   Worker   `yaml:"worker"`
 }
 
 // APIServer holds the settings of the server, and those by which a client finds it.
@@ -60,6 +65,7 @@ func (h Home) Settings() (Settings, error) {
 	if err := readYAML(path, &s, yaml.DisallowUnknownField()); err != nil {
 		return s, fmt.Errorf("%s: %w; docs/settings.md lists the settings", path, err)
 	}
+	s.fromEnvironment(h)
 	for name, value := range map[string]float64{
 		"api_server.max_upload_gb": s.APIServer.MaxUploadGB,
 		"local.cpus":               s.Local.CPUs,
@@ -69,7 +75,7 @@ func (h Home) Settings() (Settings, error) {
 			return s, fmt.Errorf("%s: %s is %v; give a positive number below a million", path, name, value)
 		}
 	}
-	if err := cmp.Or(s.APIServer.Retention.check(), s.RBAC.check(), s.Auth.check(), s.Workspaces.check(), s.Limits.check()); err != nil {
+	if err := cmp.Or(s.APIServer.Retention.check(), s.RBAC.check(), s.Auth.check(), s.Workspaces.check(), s.Limits.check(), s.Temporal.check(), s.Worker.check()); err != nil {
 		return s, fmt.Errorf("%s: %w", path, err)
 	}
 	if s.APIServer.MaxUploadGB == 0 {
