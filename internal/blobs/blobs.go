@@ -1,5 +1,5 @@
 // Package blobs keeps immutable blobs, such as uploads and log segments, in a
-// folder. Its methods are ones that an object store could offer too.
+// folder or in an S3-compatible bucket.
 package blobs
 
 import (
@@ -7,28 +7,29 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
+	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/domain"
 )
 
-const (
-	// tempDir holds blobs that are being written. No key can name it.
-	tempDir = ".tmp"
-	// staleAfter is how long a temporary file must lie untouched before it
-	// counts as abandoned: another process may be writing to the same folder.
-	staleAfter = time.Hour
-)
-
-// Dir is a folder of blobs. A key is a relative slash path whose elements do
-// not start with a dot. It is safe for use by several goroutines and processes.
-type Dir struct {
-	path string
+// Store holds blobs by key: a relative slash path whose elements do not start with a dot.
+// It is safe for use by several goroutines and processes, and each sees at once what another has put.
+type Store interface {
+	// Put stores all of r under key, in place of any blob already there, and returns its
+	// size. The blob appears whole or not at all, and is durable when Put returns.
+	Put(ctx context.Context, key string, r io.Reader) (int64, error)
+	// Get reads length bytes from offset, or fewer if the blob ends first. A
+	// negative length reads to the end. A missing blob is [domain.ErrNotFound].
+	Get(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error)
+	// List describes, in any order, the blobs whose keys start with folder and a slash.
+	List(ctx context.Context, folder string) ([]Info, error)
+	// Delete removes a blob. It is no error if there is none.
+	Delete(ctx context.Context, key string) error
+	// String says where the blobs are, for messages.
+	String() string
 }
 
 // Info describes a blob.
@@ -38,196 +39,36 @@ type Info struct {
 	Modified time.Time
 }
 
-// Open creates dir if need be, and clears what crashed writers left in it.
-func Open(dir string) (*Dir, error) {
-	d := &Dir{path: filepath.Clean(dir)}
-	temp := filepath.Join(d.path, tempDir)
-	if err := makeDir(temp); err != nil {
-		return nil, d.explain(err)
+// ErrUnreachable is in the chain of an error that came of a bucket's failure. Trying again may mend it.
+var ErrUnreachable = errors.New("the bucket of logs and uploads cannot be used")
+
+// OpenURL opens the store that the settings name, or defaultFolder if they name none. Its errors name the setting at fault.
+func OpenURL(_ context.Context, settings config.Blobs, defaultFolder string) (Store, error) {
+	folder := settings.URL
+	switch {
+	case folder == "":
+		folder = defaultFolder
+	case !filepath.IsAbs(folder):
+		return nil, fmt.Errorf("blobs.url is %q; write a folder's absolute path", folder)
 	}
-	leftovers, err := os.ReadDir(temp)
+	dir, err := Open(folder)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("blobs.url: %w", err)
 	}
-	for _, entry := range leftovers {
-		if path := filepath.Join(temp, entry.Name()); abandoned(path) {
-			_ = os.Remove(path) // The next Open tries again.
-		}
-	}
-	return d, nil
+	return dir, nil
 }
 
-// abandoned reports whether nobody is writing the temporary file at path. A
-// writer locks its file just after creating it, before the first byte.
-func abandoned(path string) bool {
-	f, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return false
-	}
-	return time.Since(info.ModTime()) > staleAfter || info.Size() > 0 && tryLock(f) == nil
-}
-
-func tryLock(f *os.File) error {
-	return syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-}
-
-// Put stores all of r under key, in place of any blob already there, and
-// returns its size. The blob appears whole or not at all, and is on disk when
-// Put returns.
-func (d *Dir) Put(ctx context.Context, key string, r io.Reader) (int64, error) {
-	path, err := d.locate(key)
-	if err != nil {
-		return 0, err
-	}
-	f, err := os.CreateTemp(filepath.Join(d.path, tempDir), "put-")
-	if err != nil {
-		return 0, d.explain(err)
-	}
-	defer f.Close() // Sync reports what Close could.
-	_ = tryLock(f)  // Where there are no locks, age alone tells that a file is abandoned.
-	size, err := io.Copy(f, contextReader{ctx, r})
-	if err == nil {
-		err = publish(f, path)
-	}
-	if err != nil {
-		_ = os.Remove(f.Name())
-		return 0, d.explain(err)
-	}
-	return size, nil
-}
-
-func publish(f *os.File, path string) error {
-	if err := f.Sync(); err != nil {
-		return err
-	}
-	// Delete removes folders that it empties, perhaps the one just made.
-	const attempts = 100
-	var err error
-	for range attempts {
-		if err = makeDir(filepath.Dir(path)); err == nil {
-			err = os.Rename(f.Name(), path)
-		}
-		if !errors.Is(err, fs.ErrNotExist) {
-			break
-		}
-	}
-	if err != nil {
-		return err
-	}
-	return syncDir(filepath.Dir(path))
-}
-
-// Get reads length bytes from offset, or fewer if the blob ends first. A
-// negative length reads to the end. A missing blob is [domain.ErrNotFound].
-func (d *Dir) Get(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error) {
-	path, err := d.locate(key)
-	if err != nil {
-		return nil, err
-	}
-	f, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, domain.Errorf(domain.ErrNotFound, "the server no longer has %s; it expired or was deleted", key)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if _, err := f.Seek(offset, io.SeekStart); err != nil {
-		return nil, errors.Join(err, f.Close())
-	}
-	var r io.Reader = contextReader{ctx, f}
-	if length >= 0 {
-		r = io.LimitReader(r, length)
-	}
-	return struct {
-		io.Reader
-		io.Closer
-	}{r, f}, nil
-}
-
-// List describes the blobs whose keys start with folder and a slash.
-func (d *Dir) List(ctx context.Context, folder string) ([]Info, error) {
-	top, err := d.locate(folder)
-	if err != nil {
-		return nil, err
-	}
-	var found []Info
-	err = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && path != top {
-			var info fs.FileInfo
-			if info, err = entry.Info(); err == nil {
-				found = append(found, Info{Key: folder + path[len(top):], Size: info.Size(), Modified: info.ModTime()})
-			}
-		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		return ctx.Err()
-	})
-	return found, err
-}
-
-// Delete removes a blob. It is no error if there is none.
-func (d *Dir) Delete(_ context.Context, key string) error {
-	path, err := d.locate(key)
-	if err != nil {
-		return err
-	}
-	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	for range strings.Count(key, "/") {
-		path = filepath.Dir(path)
-		if syscall.Rmdir(path) != nil {
-			break // It holds other blobs.
+func checkKey(key string) error {
+	for element := range strings.SplitSeq(key, "/") {
+		if element == "" || element[0] == '.' || strings.ContainsRune(element, 0) {
+			return domain.Errorf(domain.ErrInvalid, "%q is not a valid blob key", key)
 		}
 	}
 	return nil
 }
 
-func (d *Dir) locate(key string) (string, error) {
-	for element := range strings.SplitSeq(key, "/") {
-		if element == "" || element[0] == '.' || strings.ContainsRune(element, 0) {
-			return "", domain.Errorf(domain.ErrInvalid, "%q is not a valid blob key", key)
-		}
-	}
-	return filepath.Join(d.path, key), nil
-}
-
-func (d *Dir) explain(err error) error {
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		return domain.Errorf(domain.ErrDiskFull, "the server's disk is full (%s); free some space there and try again", d.path)
-	}
-	return err
-}
-
-// makeDir is os.MkdirAll whose result outlasts a power cut.
-func makeDir(path string) error {
-	err := os.Mkdir(path, 0o700)
-	if errors.Is(err, fs.ErrNotExist) && filepath.Dir(path) != path {
-		if err = makeDir(filepath.Dir(path)); err == nil {
-			err = os.Mkdir(path, 0o700)
-		}
-	}
-	switch {
-	case err == nil:
-		return syncDir(filepath.Dir(path))
-	case errors.Is(err, fs.ErrExist):
-		return nil
-	}
-	return fmt.Errorf("making a folder for blobs: %w", err)
-}
-
-func syncDir(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
+func notFound(key string) error {
+	return domain.Errorf(domain.ErrNotFound, "the server no longer has %s; it expired or was deleted", key)
 }
 
 // contextReader stops a long copy when its context ends.

@@ -33,7 +33,7 @@ const (
 // Collector copies records.
 type Collector struct {
 	Store *store.Store
-	Blobs *blobs.Dir
+	Blobs blobs.Store
 }
 
 // Follow keeps the store in step with a live agent, until that fails or the context ends.

@@ -20,7 +20,7 @@ const (
 // Reader reads the logs of requests and jobs.
 type Reader struct {
 	Store *store.Store
-	Blobs *blobs.Dir
+	Blobs blobs.Store
 }
 
 // Copy writes what the log holds from offset on, and returns the offset after it.

@@ -106,7 +106,7 @@ func run(ctx context.Context, home config.Home, classes []plugin.Class) error {
 		return err
 	}
 	db.SetQuotas(settings.Limits.Of)
-	files, err := blobs.Open(home.Path("blobs"))
+	files, err := blobs.OpenURL(ctx, settings.Blobs, home.Path("blobs"))
 	if err != nil {
 		return err
 	}

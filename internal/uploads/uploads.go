@@ -30,7 +30,7 @@ import (
 
 const bufferSize = 256 << 10
 
-// Blobs is what a [Store] asks of a [blobs.Dir].
+// Blobs is what a [Store] asks of a [blobs.Store].
 type Blobs interface {
 	Put(ctx context.Context, key string, r io.Reader) (int64, error)
 	Get(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error)
