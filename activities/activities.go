@@ -44,7 +44,7 @@ type Activities struct {
 	Collector collect.Collector
 	Limits    store.Limits
 	Retention config.Retention
-	// CallbackOnServer keeps a task's event_callback from its node, since the worker runs it.
+	// CallbackOnServer keeps an admin's event_callback from its node, since the worker runs it.
 	CallbackOnServer bool
 	Prompts          *prompt.Desk
 	Log              *zap.Logger

@@ -85,7 +85,7 @@ func (a *Activities) manage(s standing) *agentapi.Managed {
 	if limit := time.Duration(s.spec.Task.MaxDurationSeconds) * time.Second; limit > 0 {
 		m.MaxDuration = max(limit-s.task.Ran, time.Millisecond)
 	}
-	if !a.CallbackOnServer {
+	if !a.CallbackOnServer || s.job.Owner.Role != domain.RoleAdmin {
 		m.Callback = s.spec.Task.EventCallback
 	}
 	if s.job.Parallel {

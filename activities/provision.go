@@ -56,6 +56,10 @@ func (a *Activities) create(ctx context.Context, w *work, held domain.Allocation
 	if err != nil {
 		return err
 	}
+	// The role may have changed since the plan, and a start has had none.
+	if err := a.Fleet.Permit(ctx, w.cluster.Owner, held.Placement, &spec.Task); err != nil {
+		return err
+	}
 	order := infra.Order{Allocation: held, Task: &spec.Task}
 	if order.Seed, err = a.Store.ClusterSeed(ctx, held.ClusterID); err != nil {
 		return err

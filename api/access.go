@@ -39,10 +39,15 @@ func (s *server) authorize(ctx context.Context, user domain.User, o owned) error
 
 // authorizeUse is for running something on a cluster. That goes through its owner's login, so not even an admin may.
 func (s *server) authorizeUse(ctx context.Context, user domain.User, c domain.Cluster) error {
-	if err := s.authorize(ctx, user, ownedCluster(c)); err != nil || user.ID == c.Owner.ID {
+	switch err := s.authorize(ctx, user, ownedCluster(c)); {
+	case err != nil:
 		return err
+	case user.ID != c.Owner.ID:
+		return domain.Errorf(domain.ErrForbidden, "cluster %s belongs to %s, and only they may run anything on it", c.Name, c.Owner.Name)
+	case c.Placement != nil && (c.EverUp || c.Allocation != nil): // they may have lost the right to that place
+		return s.Fleet.Permit(ctx, user, *c.Placement, nil)
 	}
-	return domain.Errorf(domain.ErrForbidden, "cluster %s belongs to %s, and only they may run anything on it", c.Name, c.Owner.Name)
+	return nil
 }
 
 // listedOwner returns whose rows a listing shows of the workspaces that the user may enter; "" is everyone's.

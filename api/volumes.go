@@ -52,6 +52,9 @@ func (s *server) applyVolume(c echo.Context, body rest.VolumeBody) error {
 	if err := s.checkVolume(c.Request().Context(), caller(c), v.Name); err != nil && domain.KindOf(err) != domain.ErrNotFound {
 		return err
 	}
+	if caller(c).Role != domain.RoleAdmin && (v.Spec.Existing || v.Spec.Namespace != "") {
+		return domain.Errorf(domain.ErrForbidden, "only admins may set use_existing or config.namespace, which reach claims with the server's own rights; remove them, and give a size")
+	}
 	existing, _ := s.Store.Volume(c.Request().Context(), v.Name) // without one, the workspace is the call's
 	return s.inquireWithin(c, existing.Workspace, domain.RequestVolumeApply, domain.Params{Volume: &v, Command: commandLine(body.EntrypointCommand)})
 }

@@ -34,7 +34,7 @@ const (
 	guarded = `( { read -r _ <&3; kill -s KILL 0; } >/dev/null 2>&1 & ); exec 3<&-; eval "unset aloft_script; $aloft_script"`
 )
 
-// caller runs tasks' event_callback on the server: one at a time for each job, in the order of its events.
+// caller runs admins' event_callback on the server: one at a time for each job, in the order of its events.
 // It only reads a job's rows and adds to its log, so it can neither hold a job up nor decide its result.
 type caller struct {
 	store   *store.Store
@@ -94,7 +94,7 @@ func (c caller) call(ctx context.Context, event store.Callback) error {
 	if err != nil {
 		return err
 	}
-	if spec.Task.EventCallback == "" {
+	if spec.Task.EventCallback == "" || job.Owner.Role != domain.RoleAdmin { // anyone else's runs on its node
 		return c.store.SkipCallbacks(ctx, event.JobID, event.Task)
 	}
 	env, hide := callbackEnv(job, spec, event), redact.New(spec.Secrets())

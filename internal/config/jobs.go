@@ -16,7 +16,7 @@ type Jobs struct {
 	MaxPerSite   uint32 `yaml:"max_per_site"`
 	// Sites overrides MaxPerSite, by the site as --infra spells it.
 	Sites map[string]uint32 `yaml:"sites"`
-	// CallbackOnServer runs each task's event_callback on the server, in place of its node.
+	// CallbackOnServer runs the event_callback of an admin's task on the server, in place of its node.
 	CallbackOnServer bool `yaml:"event_callback_on_server"`
 }
 

@@ -60,6 +60,10 @@ func (f *Fleet) offersFor(ctx context.Context, user domain.User, w domain.Worksp
 	}
 	var reasons []string
 	for _, p := range providers {
+		if err := f.Permit(ctx, user, domain.Placement{Kind: p.Traits().Kind}, t); err != nil {
+			reasons = append(reasons, err.Error())
+			continue
+		}
 		if _, err := f.VolumeKeeper(p.Traits().Kind); err != nil && len(t.Volumes) > 0 {
 			if len(providers) == 1 {
 				return nil, err

@@ -27,6 +27,13 @@ type misfitError struct{ error }
 
 func (e misfitError) Unwrap() error { return e.error }
 
+var _ infra.Warden = (*Provider)(nil)
+
+// Permit implements [infra.Warden].
+func (p *Provider) Permit(_ context.Context, _ domain.User, _ string, t *task.Task) error {
+	return podspec.Permit(t.Config.Kubernetes, mainContainer)
+}
+
 // Offers implements [infra.Provider].
 func (p *Provider) Offers(ctx context.Context, _ domain.User, t *task.Task, want task.Resources) ([]domain.Placement, error) {
 	named := want.Infra.Provider != ""

@@ -56,9 +56,18 @@ func (m *Machine) Check(ctx context.Context, user domain.User) ([]domain.Site, e
 	return []domain.Site{site}, nil
 }
 
+var errAdminsOnly = domain.Errorf(domain.ErrForbidden, "only admins may use local, the server's own machine; `aloft check` shows where you can run")
+
+var _ infra.Warden = (*Machine)(nil)
+
+// Permit implements [infra.Warden].
+func (m *Machine) Permit(context.Context, domain.User, string, *task.Task) error {
+	return errAdminsOnly
+}
+
 func (m *Machine) usable(user domain.User) error {
 	if user.Role != domain.RoleAdmin {
-		return domain.Errorf(domain.ErrForbidden, "only admins may run tasks on the server's own machine")
+		return errAdminsOnly
 	}
 	if _, err := os.Stat(m.agent); err != nil {
 		return domain.Errorf(domain.ErrNotSupported, "%s is missing; build it with `make`, and keep it beside aloftd", m.agent)
