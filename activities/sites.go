@@ -44,7 +44,13 @@ func (a *Activities) login(ctx context.Context, w *work) error {
 	// If none has the site, the first says what it does have.
 	remote := remotes[max(slices.IndexFunc(remotes, func(r infra.Remote) bool { return !r.Lacks(w.Owner.ID, site) }), 0)]
 	start := progress.Phase(ctx, "Logging in to %s", site)
-	if err := remote.Login(ctx, w.Owner, site); err != nil {
+	enter := remote.Login
+	if personal, ok := remote.(infra.Personal); ok && w.Params.InstallKey && !remote.Lacks(w.Owner.ID, site) {
+		enter = personal.InstallKey
+	} else if !ok && w.Params.InstallKey {
+		return domain.Errorf(domain.ErrInvalid, "%s has no personal accounts, and so no key to install; leave out --install-key", site)
+	}
+	if err := enter(ctx, w.Owner, site); err != nil {
 		return err
 	}
 	progress.Done(ctx, start, "Logged in to %s", site)

@@ -23,6 +23,7 @@ const (
 func (t table) loginRoutes() {
 	t.add("POST /login", users(nothing).as("site.login"), bind(t.login))
 	t.add("GET /ssh-interactive-auth", users(aPrompt), t.interactiveAuth)
+	t.siteAccountRoutes()
 }
 
 func (s *server) login(c echo.Context, body rest.LoginBody) error {
@@ -30,7 +31,10 @@ func (s *server) login(c echo.Context, body rest.LoginBody) error {
 		return invalid("site is missing; `aloft login` lists the sites")
 	}
 	noteObject(c.Request().Context(), "site %s", body.Site)
-	return s.inquire(c, domain.RequestLogin, domain.Params{Infra: body.Site})
+	if body.InstallKey {
+		noteDetail(c.Request().Context(), "to install the key")
+	}
+	return s.inquire(c, domain.RequestLogin, domain.Params{Infra: body.Site, InstallKey: body.InstallKey})
 }
 
 // interactiveAuth relays raw bytes between the caller's terminal and a login that has questions.

@@ -122,5 +122,6 @@ func (s *server) deleteUser(c echo.Context, body rest.UserDeleteBody) error {
 	if err := s.Store.DeleteUser(ctx, account.ID); err != nil {
 		return err
 	}
+	s.Fleet.Logout(account.ID)
 	return c.JSON(http.StatusOK, nil)
 }

@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"net/url"
 	"os"
@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
-	"github.com/aloft-run/aloft/internal/client"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/rest"
 	"github.com/aloft-run/aloft/internal/task"
@@ -23,28 +22,37 @@ import (
 const keyWaitMillis = 20
 
 func (a *app) loginCommand() *cobra.Command {
+	var flags loginFlags
 	cmd := &cobra.Command{
 		Use:   "login [SITE]",
 		Short: "Log in to a site, or list the sites",
 		Long: `Log in to a site that asks for a one-time code, a password or a key's passphrase.
 One login serves every later command until the connection drops, and whatever
 waited for it goes on. The answers may also come on standard input, a line each.
-Without SITE, list the sites and whether each needs login.`,
-		Example:           "  aloft login\n  aloft login hpc\n  aloft login ssh/lab",
+Without SITE, list the sites, your account on each, and whether it needs login.
+
+On a team's server, add your own account on a Slurm site with --user. The server
+makes a key for it; you log in with that, or with your password, and any code.`,
+		Example:           "  aloft login\n  aloft login hpc\n  aloft login hpc --user alice --install-key\n  aloft login ssh/lab",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeInfra,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if !cmd.Flags().Changed("jump-user") {
+				flags.account.JumpUser = nil
+			}
+			if len(args) == 0 && flags != (loginFlags{}) || len(args) > 0 && args[0] == "" {
+				return usagef("name the site, as in `aloft login SITE`; `aloft login` lists them")
+			}
 			if err := a.connect(); err != nil {
 				return err
 			}
 			if len(args) == 0 {
 				return a.listSites(cmd.Context())
 			}
-			a.pipedAnswers = true
-			_, err := inquire[json.RawMessage](cmd.Context(), a, client.Login, rest.LoginBody{Site: args[0]})
-			return err
+			return a.enterSite(cmd.Context(), args[0], flags)
 		},
 	}
+	flags.add(cmd)
 	a.outputFlag(cmd)
 	return cmd
 }
@@ -53,18 +61,27 @@ func (a *app) listSites(ctx context.Context) error {
 	sites, err := a.client.Sites(ctx)
 	if err != nil {
 		return err
-	} else if a.output.json {
+	}
+	logins, err := a.logins(ctx)
+	if err != nil {
+		return err
+	}
+	if sites = withAccounts(sites, logins); a.output.json {
 		return printList(a.console, sites)
 	}
-	t := newTable("INFRA", statusColumn, "DETAIL")
+	t := newTable("INFRA", "ACCOUNT", statusColumn, "DETAIL")
 	for _, site := range sites {
+		account := cmp.Or(site.User, "-")
+		if site.Way == rest.WayShared {
+			account = "(the server's)"
+		}
 		switch {
 		case site.NeedsLogin:
-			t.add(site.Infra, "needs login", "run `"+loginHint(site)+"`")
+			t.add(site.Infra, account, "needs login", "run `"+loginHint(site)+"`")
 		case site.Enabled:
-			t.add(site.Infra, "enabled", site.Detail)
+			t.add(site.Infra, account, "enabled", site.Detail)
 		default:
-			t.add(site.Infra, "disabled", site.Detail)
+			t.add(site.Infra, account, "disabled", site.Detail)
 		}
 	}
 	return a.print("%s", t.render(a.outs))

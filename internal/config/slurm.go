@@ -25,6 +25,8 @@ type Slurm struct {
 type SlurmCluster struct {
 	SlurmSite  `yaml:",inline"`
 	Partitions map[string]SlurmPartition `yaml:"partition_configs"`
+	// SharedAccount opens the login of ~/.slurm/config to everyone who has no account of their own.
+	SharedAccount *bool `yaml:"shared_account"`
 }
 
 // SlurmPartition is what a settings file says of one partition.
@@ -230,6 +232,12 @@ func choice[T ~string](value T) T {
 func (s SlurmSettings) Allows(site string) bool {
 	allowed := cmp.Or(s.files[1].AllowedClusters, s.files[0].AllowedClusters)
 	return allowed == nil || slices.Equal(*allowed, Names{"all"}) || slices.Contains(*allowed, site)
+}
+
+// Shared reports whether everyone may use a site's own login.
+func (s SlurmSettings) Shared(site string) bool {
+	shared := cmp.Or(s.files[1].Clusters[site].SharedAccount, s.files[0].Clusters[site].SharedAccount)
+	return shared != nil && *shared
 }
 
 // Site returns the settings for a site and, if one is named, its partition. The more

@@ -106,6 +106,7 @@ type Params struct {
 	Volume     *Volume    `json:"volume,omitempty"` // to apply
 	Hosts      []string   `json:"hosts,omitempty"`  // of the one pool that a teardown names; none means all
 	Force      bool       `json:"force,omitempty"`
+	InstallKey bool       `json:"install_key,omitempty"`
 }
 
 // Releases reports whether a request of this name gives its cluster's nodes back.

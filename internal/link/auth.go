@@ -193,7 +193,9 @@ func (a *authenticator) refusal() error {
 	if a.last && a.login.options.Target != nil {
 		next = "Check the user, key and password that were given for it"
 	}
-	if slices.ContainsFunc(a.allowed, func(m string) bool { return strings.HasPrefix(m, "gssapi") }) {
+	if a.login.route.Account != nil {
+		next = fmt.Sprintf("Add the line that `aloft login %s --key` prints to ~/.ssh/authorized_keys there, and run `aloft login %[1]s`", a.login.options.Site)
+	} else if slices.ContainsFunc(a.allowed, func(m string) bool { return strings.HasPrefix(m, "gssapi") }) {
 		next += "; for Kerberos, set the site to use the system's ssh"
 	}
 	return domain.Errorf(domain.ErrForbidden, "%s: %s. %s", who, strings.Join(causes, "; "), next)

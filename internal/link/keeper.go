@@ -49,6 +49,8 @@ type attempt struct {
 	asking chan struct{} // closed at the first question
 	done   chan struct{} // closed once client or err is set
 	over   chan struct{} // closed once it is no longer the keeper's current one
+	life   context.Context
+	drop   context.CancelFunc
 	client *relay.Client
 	err    error
 	// expiring is a certificate of this login that the user is yet to be warned of. The keeper's lock guards it.
@@ -80,6 +82,17 @@ func (k *Keeper) Forgive() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.needsLogin, k.failures, k.notBefore, k.unanswered = false, 0, time.Time{}, time.Time{}
+}
+
+// Drop ends the present link, or the login under way, as if the site had.
+func (k *Keeper) Drop() {
+	k.mu.Lock()
+	a := k.current
+	k.mu.Unlock()
+	if a != nil {
+		a.drop()
+		<-a.over
+	}
 }
 
 // Close drops the link for good.
@@ -166,6 +179,7 @@ func (k *Keeper) join(ctx context.Context, attended bool) (a *attempt, own bool,
 		return nil, false, k.failure
 	}
 	a = &attempt{asking: make(chan struct{}), done: make(chan struct{}), over: make(chan struct{})}
+	a.life, a.drop = context.WithCancel(k.life)
 	k.current = a
 	// A script's terminal never opens, and each of its requests would be a failed login. Not
 	// for ever, though: a key added to ssh-agent, or a new ControlMaster, may have ended the questions.
@@ -177,11 +191,12 @@ func (k *Keeper) join(ctx context.Context, attended bool) (a *attempt, own bool,
 // live logs in, and stays until the link has ended. Others may share the login,
 // so the end of the caller's context ends only the questions to that caller.
 func (k *Keeper) live(caller context.Context, a *attempt, pause time.Duration, terminalFirst bool) {
+	defer a.drop()
 	select {
 	case <-time.After(pause):
-	case <-k.life.Done():
+	case <-a.life.Done():
 	}
-	l := newLogin(k.life, caller, k.options, sync.OnceFunc(func() { close(a.asking) }))
+	l := newLogin(a.life, caller, k.options, sync.OnceFunc(func() { close(a.asking) }))
 	a.client, a.err = l.connect(terminalFirst)
 	asked := isClosed(a.asking)
 	if a.err != nil {
@@ -201,11 +216,11 @@ func (k *Keeper) live(caller context.Context, a *attempt, pause time.Duration, t
 	born := time.Now()
 	select {
 	case <-a.client.Done():
-	case <-k.life.Done():
+	case <-a.life.Done():
 	}
 	a.client.Close()
 	var failure error
-	if time.Since(born) < steadyLife {
+	if time.Since(born) < steadyLife && a.life.Err() == nil {
 		failure = fmt.Errorf("the SSH link to %s keeps dropping; it will be tried again shortly", k.options.Site)
 	}
 	k.retire(a, asked, failure, true)

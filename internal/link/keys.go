@@ -109,6 +109,9 @@ func credentialFiles(h sshconfig.Host) []string {
 // identities lists what to offer, and notes why anything was left out. Unlike
 // with ssh, named keys come before the agent's others, which could use up the host's tries.
 func (a *authenticator) identities() (offers []identity, notes []string) {
+	if account := a.login.route.Account; account != nil {
+		return personalIdentities(account)
+	}
 	if !slices.Contains(a.host.Methods, sshconfig.MethodKey) {
 		return nil, nil
 	}

@@ -23,6 +23,9 @@ type Target struct {
 	Password string
 	// System is as in [Options].
 	System bool
+	// Account, if set, makes the login a personal one, and overrides all but Host. The file then says only where
+	// the hosts are: none of its users, keys or certificates is used on any hop, nor ssh-agent, nor the system's ssh.
+	Account *domain.SiteAccount
 }
 
 // route is where one login goes.
@@ -51,6 +54,13 @@ func findRoute(o Options) (r route, err error) {
 	r.config, r.warnings = config.Path(), config.Warnings
 	if o.Target != nil {
 		r.warnings = nil // the file is mostly about other hosts
+	}
+	if r.Account != nil {
+		r.Target = Target{Host: r.Host, Account: r.Account}
+		if r.host, err = config.Resolve(r.Host); err == nil {
+			r.host, err = personalHost(r.host, r.Account, r.Account.User)
+		}
+		return r, err
 	}
 	if r.host, err = config.ResolveAs(r.Host, r.User, r.Port); err != nil {
 		return r, err
@@ -93,6 +103,9 @@ func filesStamp(o Options) string {
 	r, err := findRoute(o)
 	if err != nil {
 		return ""
+	}
+	if r.Account != nil {
+		return fmt.Sprintln(r.Account.JumpUser, r.Account.PublicKey, r.host.Addr())
 	}
 	var stamp strings.Builder
 	fmt.Fprintf(&stamp, "%x %v\n", sha256.Sum256(append([]byte(r.Password), r.Key...)), r.System)

@@ -29,6 +29,8 @@ func ParseSessionMarker(line string) (id string, ok bool) {
 // LoginBody is the body of POST /login (ours), which results in null.
 type LoginBody struct {
 	Site string `json:"site"` // its name, or KIND/NAME
+	// InstallKey adds the key of the caller's own account to its authorized_keys.
+	InstallKey bool `json:"install_key,omitempty"`
 }
 
 // Site is a row of GET /sites (ours), which answers at once with what the last check and login found.
@@ -38,6 +40,9 @@ type Site struct {
 	Enabled    bool   `json:"enabled"`
 	NeedsLogin bool   `json:"needs_login"`
 	Detail     string `json:"detail"`
+	// `aloft login` adds these from the site's [Login].
+	Way  Way    `json:"way,omitempty"`
+	User string `json:"user,omitempty"`
 }
 
 // CapacityBody is the body of POST /capacity (ours), which asks the sites and results in a list of [Node].

@@ -29,7 +29,7 @@ func newFleet(ctx context.Context, home config.Home, settings config.Settings, d
 		return nil, nil, err
 	}
 	clusters := slurm.New(slurm.Options{
-		Home: home, UserHome: userHome, Installation: db.Installation(), Agent: linuxAgent, Log: log,
+		Home: home, UserHome: userHome, Installation: db.Installation(), Agent: linuxAgent, Standing: db.Standing, Log: log,
 		OnLogin: func(owner, site string, needed bool) {
 			if err := db.SetNeedsLogin(ctx, owner, task.Slurm, site, needed); err != nil && ctx.Err() == nil {
 				log.Warn("cannot record the state of a login", zap.String("site", site), zap.Error(err))

@@ -181,6 +181,7 @@ func (t *tx) retire(id string) {
 	t.exec(`UPDATE users SET deleted_at = $2, password_hash = '', name = name || ' (deleted: ' || id || ')'
 		WHERE (id = $1 OR creator = $1) AND deleted_at = 0`, id, at(t.now))
 	t.touch(CredentialsTopic)
+	t.forgetRetiredKeys()
 }
 
 // liveWork names the clusters and unfinished jobs of an account and of those that it created.

@@ -32,11 +32,11 @@ const (
 
 // Check implements [infra.Provider]. Only if a user is waiting for the answer does it ask for codes and run a job.
 func (p *Provider) Check(ctx context.Context, user domain.User) ([]domain.Site, error) {
-	sites, err := p.named(user, "")
+	sites, err := p.listed(user, "")
 	if err != nil {
 		return []domain.Site{{Kind: task.Slurm, Detail: err.Error()}}, nil
 	}
-	settings, _ := p.readSettings() // named has found them sound
+	settings, _ := p.readSettings() // listed has found them sound
 	for _, key := range settings.Unused {
 		progress.Warn(ctx, "~/.sky/config.yaml: %s has no effect; docs/slurm.md lists the settings", key)
 	}

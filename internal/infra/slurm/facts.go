@@ -122,7 +122,7 @@ func gpuName(set config.SlurmSite, partition, gpuType string) string {
 
 // Survey implements [infra.Surveyor]. Of several sites it skips those that cannot answer, with a warning.
 func (p *Provider) Survey(ctx context.Context, user domain.User, name string) ([]domain.Capacity, error) {
-	sites, err := p.named(user, name)
+	sites, err := p.named(ctx, user, name)
 	if name == "" && isNoSites(err) {
 		return nil, nil
 	} else if err != nil {

@@ -18,7 +18,7 @@ func isNoSites(err error) bool { return errors.Is(err, errNoSites) }
 
 // Offers implements [infra.Provider]. A site that needs a code asks for it only if no other fits.
 func (p *Provider) Offers(ctx context.Context, user domain.User, t *task.Task, want task.Resources) ([]domain.Placement, error) {
-	sites, err := p.named(user, want.Infra.Region)
+	sites, err := p.named(ctx, user, want.Infra.Region)
 	if want.Infra.Provider == "" && isNoSites(err) {
 		return nil, nil
 	} else if err != nil {

@@ -106,6 +106,7 @@ func (s *site) setting(key string) string { return "slurm.cluster_configs." + s.
 
 // route is the settings that a login depends on.
 type route struct {
+	user     string // of the owner's own account; empty for the site's login
 	system   bool
 	agentDir string
 }
@@ -119,7 +120,7 @@ type session struct {
 
 // connect returns the current session, and logs in if need be.
 func (s *site) connect(ctx context.Context) (*session, error) {
-	keeper, err := s.currentKeeper()
+	keeper, err := s.currentKeeper(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -149,10 +150,14 @@ func (s *site) connect(ctx context.Context) (*session, error) {
 	return fresh, nil
 }
 
-// currentKeeper brings the keeper and the budget into line with the settings.
-func (s *site) currentKeeper() (*link.Keeper, error) {
+// currentKeeper brings the keeper and the budget into line with the settings and the account.
+func (s *site) currentKeeper(ctx context.Context) (*link.Keeper, error) {
+	account, err := s.account(ctx)
+	if err != nil {
+		return nil, err
+	}
 	set, o := s.settings(""), s.provider.options
-	want := route{system: set.SystemSSH != nil && *set.SystemSSH}
+	want := route{user: account.User, system: account.User == "" && set.SystemSSH != nil && *set.SystemSSH}
 	if !strings.Contains(set.Workdir, "$") { // only a login can expand that
 		want.agentDir = set.Workdir
 	}
@@ -168,15 +173,23 @@ func (s *site) currentKeeper() (*link.Keeper, error) {
 		}
 	}
 	// A new folder for the agent is no reason to drop a login, which may have cost a code.
-	if s.keeper != nil && (want == s.route || want.system == s.route.system && s.session != nil) {
+	if s.keeper != nil && (want == s.route || want.user == s.route.user && want.system == s.route.system && s.session != nil) {
 		return s.keeper, nil
 	}
 	if s.keeper != nil {
 		go s.keeper.Close()
 	}
+	if want.user != s.route.user { // another account sees other partitions and jobs
+		s.facts, s.queue, s.memoryFlag = nil, queue{}, ""
+		clear(s.access)
+	}
+	var target func() (link.Target, error)
+	if want.user != "" {
+		target = s.personalTarget(want.user)
+	}
 	s.route, s.session = want, nil
 	s.keeper = link.NewKeeper(link.Options{
-		Site: s.name, Config: s.provider.sshConfig(s.owner), KnownHosts: o.Home.Path("known_hosts"),
+		Site: s.name, Config: s.provider.sshConfig(), Target: target, KnownHosts: o.Home.Path("known_hosts"),
 		System: want.system, AgentDir: want.agentDir, Agent: o.Agent,
 		OnChange: func(needsLogin bool) {
 			if o.OnLogin != nil {

@@ -7,6 +7,7 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,8 +33,8 @@ type Options struct {
 	Home config.Home
 	// UserHome holds .slurm/config and .sky/config.yaml.
 	UserHome string
-	// SSHConfig, if set, returns the file that names an owner's sites and logins. Without it all owners have that of UserHome.
-	SSHConfig func(owner string) string
+	// Standing says how an owner gets into a site. Without it nobody has an account of their own, and every owner counts as an admin.
+	Standing func(ctx context.Context, owner, site string) (domain.Standing, error)
 	// Installation tells this server's jobs from those of another that uses the same login.
 	Installation string
 	// Agent returns the path of the Linux agent for a GOARCH.
@@ -106,17 +107,20 @@ func (p *Provider) site(owner, name string) *site {
 
 // Login implements [infra.Remote].
 func (p *Provider) Login(ctx context.Context, user domain.User, name string) error {
-	sites, err := p.named(user, name)
+	sites, err := p.listed(user, name)
 	for _, s := range sites {
-		_, failure := s.connect(ctx)
+		c, failure := s.connect(ctx)
+		if failure == nil {
+			c.suggestKey(ctx)
+		}
 		err = errors.Join(err, failure)
 	}
 	return err
 }
 
 // Lacks implements [infra.Remote]. A typing error in a file removes no site.
-func (p *Provider) Lacks(owner, name string) bool {
-	file, err := sshconfig.Load(p.sshConfig(owner))
+func (p *Provider) Lacks(_, name string) bool {
+	file, err := sshconfig.Load(p.sshConfig())
 	if err != nil {
 		return domain.KindOf(err) == domain.ErrNotFound
 	}
@@ -124,10 +128,7 @@ func (p *Provider) Lacks(owner, name string) bool {
 	return !slices.Contains(file.Hosts(), name) || !settings.Allows(name)
 }
 
-func (p *Provider) sshConfig(owner string) string {
-	if p.options.SSHConfig != nil {
-		return p.options.SSHConfig(owner)
-	}
+func (p *Provider) sshConfig() string {
 	return filepath.Join(p.options.UserHome, ".slurm", "config")
 }
 
@@ -157,25 +158,46 @@ func (p *Provider) readSettings() (config.SlurmSettings, error) {
 var errNoSites = domain.Errorf(domain.ErrUnavailable,
 	"no Slurm site is set up; give each a Host entry with HostName, User and IdentityFile in ~/.slurm/config, as in ~/.ssh/config")
 
-// named returns the user's access to the named site or, given "", to every allowed one.
-func (p *Provider) named(user domain.User, name string) ([]*site, error) {
-	file, err := sshconfig.Load(p.sshConfig(user.ID))
+// named is like listed, without the sites on which the user has no account.
+func (p *Provider) named(ctx context.Context, user domain.User, name string) ([]*site, error) {
+	sites, err := p.listed(user, name)
+	sites = slices.DeleteFunc(sites, func(s *site) bool {
+		refusal := s.admit(ctx, user)
+		err = cmp.Or(err, refusal)
+		return refusal != nil
+	})
+	if len(sites) == 0 {
+		return nil, err
+	}
+	return sites, nil
+}
+
+// listed returns the user's access to each of [Provider.hosts].
+func (p *Provider) listed(user domain.User, name string) ([]*site, error) {
+	names, err := p.hosts(name)
+	sites := make([]*site, len(names))
+	for i, host := range names {
+		sites[i] = p.site(user.ID, host)
+	}
+	return sites, err
+}
+
+// hosts returns the named site or, given "", every allowed one.
+func (p *Provider) hosts(name string) ([]string, error) {
+	file, err := sshconfig.Load(p.sshConfig())
 	if domain.KindOf(err) == domain.ErrNotFound || err == nil && len(file.Hosts()) == 0 {
 		return nil, errNoSites
 	} else if err != nil {
 		return nil, err
 	}
-	if user.Role != domain.RoleAdmin {
-		return nil, domain.Errorf(domain.ErrForbidden, "only admins may use the logins in the server's own ~/.slurm/config")
-	}
 	settings, err := p.readSettings()
 	if err != nil {
 		return nil, err
 	}
-	var sites []*site
+	var sites []string
 	for _, host := range file.Hosts() {
 		if settings.Allows(host) && (name == "" || name == host) {
-			sites = append(sites, p.site(user.ID, host))
+			sites = append(sites, host)
 		}
 	}
 	switch {
