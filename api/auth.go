@@ -37,6 +37,8 @@ func (t table) accountRoutes() {
 	t.add("POST /users/create", admins().as("user.create"), bind(s.createUser))
 	t.add("POST /users/update", viewers(aUser).as("user.update"), bind(s.updateUser))
 	t.add("POST /users/delete", admins().as("user.delete"), bind(s.deleteUser))
+	t.add("POST /users/import", admins().as("user.import"), bind(s.importUsers))
+	t.add("GET /users/export", admins().as("user.export"), s.exportUsers)
 
 	t.add("POST "+rest.PathSignIn, viewers(ownToken).as("user.sign-in"), bind(s.tradeForToken))
 	t.add("POST "+rest.PathSignOut, viewers(ownToken).as("user.sign-out"), s.signOut)

@@ -2,49 +2,6 @@
 // one process. `aloft` starts it when it is needed.
 package main
 
-import (
-	"context"
-	"flag"
-	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
+import "github.com/aloft-run/aloft/aloftd"
 
-	"github.com/aloft-run/aloft/internal/server"
-	"github.com/aloft-run/aloft/internal/version"
-)
-
-const usage = `Usage: aloftd [--version]
-
-Runs Aloft's server on 127.0.0.1 until it gets SIGINT or SIGTERM. Clusters and
-jobs go on without it.
-
-  ALOFT_HOME  where it keeps its state and reads config.yaml (default ~/.aloft)
-  ALOFT_PORT  its port (default 46600; 0 picks a free one)
-`
-
-func main() {
-	flag.Usage = func() { fmt.Fprint(os.Stderr, usage) }
-	showVersion := flag.Bool("version", false, "")
-	flag.Parse()
-	switch {
-	case flag.NArg() > 0:
-		flag.Usage()
-		os.Exit(2)
-	case *showVersion:
-		fmt.Printf("aloftd %s (commit %s)\n", version.Version, version.Commit)
-	default:
-		if err := run(); err != nil {
-			// The CLI shows this last line when the server that it started ends.
-			fmt.Fprintln(os.Stderr, "aloftd:", err)
-			os.Exit(1)
-		}
-	}
-}
-
-func run() error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	return server.Run(ctx)
-}
+func main() { aloftd.Main() }

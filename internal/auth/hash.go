@@ -28,6 +28,9 @@ var (
 	anyHash = regexp.MustCompile(`^(\$(apr1|\d[a-z]?|y|argon2\w*|pbkdf2[-\w]*|scrypt)\$|\{S?SHA\})`)
 )
 
+// IsHash reports whether text is a hash of some scheme, usable or not.
+func IsHash(text string) bool { return anyHash.MatchString(text) }
+
 // CheckPassword refuses a password that cannot be set.
 func CheckPassword(password string) error {
 	if utf8.RuneCountInString(password) < minPassword || len(password) > maxPassword {
@@ -38,7 +41,7 @@ func CheckPassword(password string) error {
 
 // CheckPasswordOrHash refuses what is neither a password that can be set nor a hash that can be used.
 func CheckPasswordOrHash(text string) error {
-	if !anyHash.MatchString(text) {
+	if !IsHash(text) {
 		return CheckPassword(text)
 	}
 	if cost, err := bcrypt.Cost([]byte(text)); apr1Hash.MatchString(text) || bcryptHash.MatchString(text) && err == nil && cost <= maxCost {
@@ -62,7 +65,7 @@ func (a *Authenticator) Hash(ctx context.Context, password string) (string, erro
 
 // HashUnlessHashed is [Authenticator.Hash] for text that may already be a hash, as from htpasswd or an export.
 func (a *Authenticator) HashUnlessHashed(ctx context.Context, text string) (string, error) {
-	if anyHash.MatchString(text) {
+	if IsHash(text) {
 		return text, CheckPasswordOrHash(text)
 	}
 	return a.Hash(ctx, text)

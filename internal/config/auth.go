@@ -7,6 +7,9 @@ import (
 	"os"
 	"regexp"
 	"strconv"
+	"strings"
+
+	"github.com/aloft-run/aloft/internal/textfile"
 )
 
 // Auth holds the settings of signing in. The zero one takes tokens and passwords, and trusts no proxy.
@@ -18,6 +21,10 @@ type Auth struct {
 	Proxy AuthProxy `yaml:"proxy"`
 	// AllowedHosts is the names by which the server may be called, besides those of its certificate.
 	AllowedHosts []string `yaml:"allowed_hosts"`
+
+	// These give an [InitialAdmin].
+	InitialAdmin     string `yaml:"initial_admin"`
+	InitialAdminFile string `yaml:"initial_admin_file"`
 }
 
 // AuthProxy says whose word is taken for who calls.
@@ -65,6 +72,33 @@ func (a Auth) WithEnvironment() (Auth, error) {
 	}
 	a.Proxy.Header = cmp.Or(a.Proxy.Header, os.Getenv("SKYPILOT_AUTH_USER_HEADER"))
 	return a, a.check()
+}
+
+// InitialAdmin is the first admin's name and password, and where they were given. It is zero if they were not.
+type InitialAdmin struct{ Source, Value string }
+
+// TakeInitialAdmin looks in the environment, then the settings. It unsets the variables, so that no job inherits them.
+func (h Home) TakeInitialAdmin(a Auth) (first InitialAdmin, err error) {
+	for _, name := range []string{"ALOFT_INITIAL_ADMIN", "SKYPILOT_INITIAL_BASIC_AUTH"} {
+		if value := os.Getenv(name); value != "" && first.Source == "" {
+			first = InitialAdmin{name, value}
+		}
+		_ = os.Unsetenv(name) // it cannot fail on Unix
+	}
+	switch {
+	case first.Source != "":
+	case a.InitialAdmin != "":
+		first = InitialAdmin{"auth.initial_admin", a.InitialAdmin}
+	case a.InitialAdminFile != "":
+		data, err := os.ReadFile(h.resolve(a.InitialAdminFile))
+		text, notText := textfile.Decode(data)
+		if err = cmp.Or(err, notText); err != nil {
+			return first, fmt.Errorf("auth.initial_admin_file: %w; write NAME:PASSWORD there, or remove the setting", err)
+		}
+		first.Source = "auth.initial_admin_file"
+		first.Value, _, _ = strings.Cut(strings.TrimSpace(text), "\n")
+	}
+	return first, nil
 }
 
 func (a Auth) check() error {

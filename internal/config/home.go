@@ -64,6 +64,8 @@ func (h Home) ServerFile() string { return h.Path("server.json") }
 type Server struct {
 	Endpoint string `json:"endpoint"`
 	PID      int    `json:"pid"`
+	// Shared is where other machines call, if the server has TLS or a host of its own.
+	Shared string `json:"shared,omitempty"`
 }
 
 // ReadServer reads [Home.ServerFile].

@@ -42,6 +42,7 @@ type APIServer struct {
 	MaxSSHSessions uint32 `yaml:"max_ssh_sessions"`
 	MetricsPort    uint16 `yaml:"metrics_port"`
 
+	Listen    Listen    `yaml:",inline"`
 	Retention Retention `yaml:",inline"`
 }
 

@@ -4,15 +4,11 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/user"
-	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -29,32 +25,29 @@ import (
 // lockWait outlasts a CLI's probe of the lock, and the exit of a server that was just killed.
 const lockWait = 500 * time.Millisecond
 
-// moveIn makes this process the home's only server, binds its port and says where that is.
-func moveIn(ctx context.Context, home config.Home) (listener net.Listener, leave func(), err error) {
-	port, err := config.Port()
-	if err != nil {
-		return nil, nil, err
-	}
+// moveIn makes this process the home's only server, binds its local port and says where that is.
+func moveIn(ctx context.Context, home config.Home, ports *ports) (leave func(), err error) {
 	if err := home.Create(); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	lock, err := lockHome(ctx, home)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	leave = func() {
+		ports.close()
 		_ = os.Remove(home.ServerFile())
 		_ = lock.Close()
 	}
 	_ = os.Remove(home.ServerFile()) // a killed server's
-	if listener, err = listen(port); err == nil {
-		err = prepare(home, listener.Addr())
+	if err = prepare(home); err == nil {
+		err = ports.openLocal()
 	}
 	if err != nil {
 		leave()
-		return nil, nil, err
+		return nil, err
 	}
-	return listener, leave, nil
+	return leave, nil
 }
 
 func lockHome(ctx context.Context, home config.Home) (*flock.Flock, error) {
@@ -74,32 +67,16 @@ func lockHome(ctx context.Context, home config.Home) (*flock.Flock, error) {
 	return lock, nil
 }
 
-func listen(port int) (net.Listener, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port))
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, fmt.Errorf("port %d is already in use; set ALOFT_PORT to another, or to 0 for any free one", port)
-	} else if err != nil {
-		return nil, fmt.Errorf("%w; set ALOFT_PORT to another port, or to 0 for any free one", err)
-	}
-	return listener, nil
-}
-
-// prepare writes what a client needs. Its calls wait in the port's backlog until the server is ready.
-func prepare(home config.Home, addr net.Addr) error {
+// prepare clears the scratch folder, and makes the token that a client needs.
+func prepare(home config.Home) error {
 	if err := filesync.RemoveAll(home.TempDir()); err != nil {
 		return err
 	}
 	if err := os.Mkdir(home.TempDir(), 0o700); err != nil {
 		return err
 	}
-	if _, err := readToken(home); err != nil {
-		return err
-	}
-	info, err := json.Marshal(config.Server{Endpoint: "http://" + addr.String(), PID: os.Getpid()})
-	if err != nil {
-		return err
-	}
-	return durable.WriteFile(home.ServerFile(), append(info, '\n'))
+	_, err := readToken(home)
+	return err
 }
 
 // readToken returns the local token, making one if there is none. SkyPilot's client insists on the prefix.

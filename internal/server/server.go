@@ -2,11 +2,10 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"net/http"
 	"os"
 	"syscall"
 	"time"
@@ -35,21 +34,22 @@ import (
 	"github.com/aloft-run/aloft/worker"
 )
 
-const (
-	headerTimeout = 30 * time.Second
-	idleTimeout   = 5 * time.Minute
-	drainTimeout  = 2 * time.Second
-	// bootCheckWait is how long the first call may be kept waiting for the check at boot.
-	bootCheckWait = 200 * time.Millisecond
-)
+// bootCheckWait is how long the first call may be kept waiting for the check at boot.
+const bootCheckWait = 200 * time.Millisecond
 
-// Run serves until the context ends. classes are those that plugins.yaml may name.
-func Run(ctx context.Context, classes ...plugin.Class) error {
+// Options is what the program gives the server, beside the settings in its home.
+type Options struct {
+	Listen  config.Listen  // wins over the settings
+	Classes []plugin.Class // that plugins.yaml may name
+}
+
+// Run serves until the context ends.
+func Run(ctx context.Context, o Options) error {
 	home, err := config.FindHome()
 	if err != nil {
 		return err
 	}
-	err = run(ctx, home, classes)
+	err = run(ctx, home, o)
 	if store.IsFull(err) || errors.Is(err, syscall.ENOSPC) {
 		return fmt.Errorf("the disk that holds %s is full (%w); free some space, or set ALOFT_HOME to a folder on another disk", home, err)
 	}
@@ -59,7 +59,7 @@ func Run(ctx context.Context, classes ...plugin.Class) error {
 	return err
 }
 
-func run(ctx context.Context, home config.Home, classes []plugin.Class) error {
+func run(ctx context.Context, home config.Home, o Options) error {
 	settings, err := home.Settings()
 	if err != nil {
 		return err
@@ -68,12 +68,20 @@ func run(ctx context.Context, home config.Home, classes []plugin.Class) error {
 	if err != nil {
 		return err
 	}
-	listener, leave, err := moveIn(ctx, home)
+	firstAdmin, err := home.TakeInitialAdmin(settings.Auth)
+	if err != nil {
+		return err
+	}
+	ports, err := newPorts(home, settings.APIServer.Listen, o.Listen, log)
+	if err != nil {
+		return err
+	}
+	leave, err := moveIn(ctx, home, ports)
 	if err != nil {
 		return err
 	}
 	defer leave()
-	extensions, err := plugins.Load(ctx, plugins.Options{File: plugins.File(home, log), Classes: classes, API: true, Worker: true, Log: log})
+	extensions, err := plugins.Load(ctx, plugins.Options{File: plugins.File(home, log), Classes: o.Classes, API: true, Worker: true, Log: log})
 	if err != nil {
 		return err
 	}
@@ -97,6 +105,13 @@ func run(ctx context.Context, home config.Home, classes []plugin.Class) error {
 	defer db.Close()
 	admin, err := localAdmin(ctx, home, db)
 	if err != nil {
+		return err
+	}
+	callers, err := newAuthenticator(ctx, settings, firstAdmin, db)
+	if err != nil {
+		return err
+	}
+	if err := ports.openShared(ctx, callers); err != nil {
 		return err
 	}
 	if err := db.SetCallbacks(ctx, settings.Jobs.CallbackOnServer); err != nil {
@@ -137,7 +152,7 @@ func run(ctx context.Context, home config.Home, classes []plugin.Class) error {
 	}
 	handler, err := api.New(api.Options{
 		Home: home, Store: db, Uploads: steps.Uploads, Logs: logs.Reader{Store: db, Blobs: files}, Fleet: steps.Fleet, Prompts: steps.Prompts,
-		Blocklist: append(blocklist, extensions.Blocklist...), Plugins: extensions,
+		Blocklist: append(blocklist, extensions.Blocklist...), Plugins: extensions, Auth: callers, HostNames: ports.hostNames,
 		Metrics: measured, MaxSSHSessions: int(settings.APIServer.MaxSSHSessions), Pools: poolcatalog.Catalog{Store: db, UserHome: userHome},
 		TemporalUI: temporal.UI(), TemporalUIPath: temporalserver.UIPath, Log: log,
 	})
@@ -146,11 +161,12 @@ func run(ctx context.Context, home config.Home, classes []plugin.Class) error {
 	}
 	<-checked
 
-	log.Info("serving", zap.Stringer("address", listener.Addr()), zap.String("version", version.Version))
+	log.Info("serving", zap.String("endpoint", cmp.Or(ports.bound.Shared, ports.bound.Endpoint)), zap.String("version", version.Version))
 	defer log.Info("stopped")
 	roles, ctx := errgroup.WithContext(ctx)
 	roles.Go(func() error { return worker.Run(ctx, temporal.Client(), steps) })
-	roles.Go(func() error { return serve(ctx, listener, handler, log) })
+	roles.Go(func() error { return ports.serve(ctx, handler) })
+	roles.Go(func() error { return callers.Run(ctx) })
 	return roles.Wait()
 }
 
@@ -165,23 +181,4 @@ func checkAtBoot(ctx context.Context, steps *activities.Activities, user domain.
 		}
 	}()
 	return wait.Done()
-}
-
-// serve answers calls until the context ends. That breaks the streams, which clients resume.
-func serve(ctx context.Context, listener net.Listener, handler http.Handler, log *zap.Logger) error {
-	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: zap.NewStdLog(log),
-		BaseContext: func(net.Listener) context.Context { return ctx },
-	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
-	defer cancel()
-	_ = server.Shutdown(drain) // what has not ended by then is cut
-	return server.Close()
 }
