@@ -75,6 +75,7 @@ SIDE_BY_SIDE = $(MAKE) --no-print-directory --jobs=2 --keep-going
 install-sites:
 	test/sites/slurm-site install
 	test/sites/kube-site install
+	test/services/install
 
 slurm-site-up kube-site-up: %-up: install-sites
 	test/sites/$* up
@@ -88,7 +89,7 @@ test-sites: build
 
 # The packages that use Slurm's hosts take turns. The rest have other hosts, and run meanwhile.
 SITE_TEST    = $(TEST) -tags sites -count=1 -timeout 30m -p 1
-BESIDE_SLURM = $(addprefix github.com/aloft-run/aloft/test/sites/,pool kube)
+BESIDE_SLURM = $(addprefix github.com/aloft-run/aloft/test/sites/,pool kube postgres)
 
 test-on-slurm:
 	$(SITE_TEST) $(filter-out $(BESIDE_SLURM),$(shell $(GO) list -e -tags sites ./test/sites/...))

@@ -3,15 +3,13 @@ package activities
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
-	"github.com/aloft-run/aloft/internal/seal"
-	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/store/storetest"
 )
 
 // failingKeeper places any volume, and answers its creation with err.
@@ -30,13 +28,8 @@ func (*failingKeeper) PlaceVolume(_ context.Context, v domain.Volume) (domain.Vo
 func (k *failingKeeper) CreateVolume(context.Context, domain.Volume) error { return k.err }
 
 func TestAVolumeThatItsSiteMayHaveIsNotForgotten(t *testing.T) {
-	ctx, dir, keeper := t.Context(), t.TempDir(), new(failingKeeper)
-	key, err := seal.LoadKey(filepath.Join(dir, "secret.key"))
-	require.NoError(t, err)
-	a := &Activities{Fleet: infra.NewFleet(nil, keeper)}
-	a.Store, err = store.Open(ctx, filepath.Join(dir, "aloft.db"), key)
-	require.NoError(t, err)
-	defer a.Store.Close()
+	ctx, keeper := t.Context(), new(failingKeeper)
+	a := &Activities{Fleet: infra.NewFleet(nil, keeper), Store: storetest.Open(t)}
 	user, err := a.Store.SetLocalToken(ctx, "ada", "token")
 	require.NoError(t, err)
 	w := &work{Request: domain.Request{Owner: user, Workspace: domain.DefaultWorkspace, Params: domain.Params{Volume: &domain.Volume{Name: "data", Kind: "fake"}}}}

@@ -51,6 +51,11 @@ func (s *server) renderError(err error, c echo.Context) {
 		problem.Detail = fmt.Sprintf("Aloft does not serve %s %q; docs/rest.md lists its routes", c.Request().Method, c.Request().URL.Path)
 	case errors.As(err, &plain):
 		status, problem.Detail = plain.Code, fmt.Sprint(plain.Message)
+	case store.IsUnreachable(err):
+		// The cause names a host and an account, and the caller may be anyone.
+		s.Log.Warn("a call found the database away", zap.String("route", c.Path()), zap.Error(err))
+		c.Response().Header().Set(echo.HeaderRetryAfter, "2")
+		status, problem.Detail = http.StatusServiceUnavailable, "the server cannot reach its database; running jobs go on, so try again in a moment"
 	case errors.Is(err, context.Canceled):
 		status, problem.Detail = http.StatusServiceUnavailable, "the server is shutting down; try again"
 	case store.IsFull(err) || errors.Is(err, syscall.ENOSPC):

@@ -25,8 +25,8 @@ import (
 	"github.com/aloft-run/aloft/internal/poolcatalog"
 	"github.com/aloft-run/aloft/internal/prompt"
 	"github.com/aloft-run/aloft/internal/rest"
-	"github.com/aloft-run/aloft/internal/seal"
 	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/store/storetest"
 	"github.com/aloft-run/aloft/internal/task"
 	"github.com/aloft-run/aloft/internal/uploads"
 )
@@ -55,8 +55,7 @@ func addPerson(t *testing.T, db *store.Store, name string, role domain.Role, tok
 
 func newLab(t *testing.T, adjust ...func(*Options)) *lab {
 	ctx, dir := t.Context(), t.TempDir()
-	db := must(store.Open(ctx, filepath.Join(dir, "db"), must(seal.LoadKey(filepath.Join(dir, "key")))))
-	t.Cleanup(func() { db.Close() })
+	db := storetest.Open(t)
 	l := &lab{t: t, people: map[string]domain.User{"ada": must(db.SetLocalToken(ctx, "ada", "ada"))}}
 	for name, role := range map[string]domain.Role{"bob": domain.RoleUser, "eve": domain.RoleUser, "vic": domain.RoleViewer} {
 		l.people[name] = addPerson(t, db, name, role, name)

@@ -211,8 +211,9 @@ func (s *server) waitForJob(c echo.Context, body rest.JobsWaitBody) error {
 	}
 	job, err := s.managedJob(ctx, caller(c), body.ManagedRef)
 	if err == nil {
+		id := job.ID
 		err = s.Store.Await(wait, store.LogTopic(job.Log()), func() (done bool, err error) {
-			job, err = s.Store.ManagedJob(ctx, job.ID)
+			job, err = s.Store.ManagedJob(ctx, id)
 			// A hold that was cancelled has its status before it has given its nodes back.
 			return job.Status().Finished() && (job.HoldOnFailure > 0 || job.State == domain.ScheduleDone), err
 		})

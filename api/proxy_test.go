@@ -2,14 +2,12 @@ package api
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"errors"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -27,8 +25,8 @@ import (
 	"github.com/aloft-run/aloft/internal/metrics"
 	"github.com/aloft-run/aloft/internal/poolcatalog"
 	"github.com/aloft-run/aloft/internal/rest"
-	"github.com/aloft-run/aloft/internal/seal"
 	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/store/storetest"
 	"github.com/aloft-run/aloft/internal/task"
 )
 
@@ -62,22 +60,14 @@ func (nodeSite) Dial(_ context.Context, _ domain.Allocation, rank int) (net.Conn
 
 type proxyFixture struct {
 	*httptest.Server
-	t   *testing.T
-	db  *store.Store
-	raw *sql.DB
+	t  *testing.T
+	db *store.Store
 }
 
 // newProxyFixture has the admin's cluster dev up. The tokens are "admin" and "other".
 func newProxyFixture(t *testing.T) proxyFixture {
 	ctx, dir := t.Context(), t.TempDir()
-	key, err := seal.LoadKey(filepath.Join(dir, "key"))
-	require.NoError(t, err)
-	db, err := store.Open(ctx, filepath.Join(dir, "db"), key)
-	require.NoError(t, err)
-	t.Cleanup(func() { db.Close() })
-	raw, err := sql.Open("sqlite", filepath.Join(dir, "db"))
-	require.NoError(t, err)
-	t.Cleanup(func() { raw.Close() })
+	db := storetest.Open(t)
 	addPerson(t, db, "bob", domain.RoleUser, "other")
 	admin, err := db.SetLocalToken(ctx, "ada", "admin")
 	require.NoError(t, err)
@@ -96,7 +86,7 @@ func newProxyFixture(t *testing.T) proxyFixture {
 		TemporalUI: http.NotFoundHandler(), TemporalUIPath: "/temporal", Pools: poolcatalog.Catalog{Store: db, UserHome: dir},
 	})))
 	t.Cleanup(server.Close)
-	return proxyFixture{server, t, db, raw}
+	return proxyFixture{server, t, db}
 }
 
 func (f proxyFixture) open(token, query string) *websocket.Conn {

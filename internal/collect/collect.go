@@ -121,7 +121,7 @@ func (c Collector) round(ctx context.Context, allocationID string, from agentapi
 	if !r.events && !r.output {
 		return r, nil
 	}
-	if err = c.Store.Collect(ctx, a, h); err != nil {
+	if err = c.Store.Collect(ctx, a, h); err != nil && !store.IsUnreachable(err) { // which may have been committed
 		c.discard(ctx, h)
 	}
 	if errors.Is(err, store.ErrStale) {

@@ -21,8 +21,8 @@ import (
 	"github.com/aloft-run/aloft/internal/blobs"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/logs"
-	"github.com/aloft-run/aloft/internal/seal"
 	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/store/storetest"
 )
 
 // records are those of an agent with one job. A journal offset counts events.
@@ -50,11 +50,7 @@ func (r *records) ReadLog(_ context.Context, _ int, offset, length int64) (io.Re
 // However output is cut into segments, by collectors that race and fail, it reads back whole, from any offset or line.
 func TestLogsReadBackWhole(t *testing.T) {
 	dir, ctx := t.TempDir(), t.Context()
-	key, err := seal.LoadKey(filepath.Join(dir, "key"))
-	require.NoError(t, err)
-	db, err := store.Open(ctx, filepath.Join(dir, "db"), key)
-	require.NoError(t, err)
-	defer db.Close()
+	db := storetest.Open(t)
 	files, err := blobs.Open(filepath.Join(dir, "blobs"))
 	require.NoError(t, err)
 	user, err := db.SetLocalToken(ctx, "ada", "token")

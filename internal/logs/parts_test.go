@@ -12,19 +12,15 @@ import (
 
 	"github.com/aloft-run/aloft/internal/blobs"
 	"github.com/aloft-run/aloft/internal/domain"
-	"github.com/aloft-run/aloft/internal/seal"
 	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/store/storetest"
 )
 
 // shelf is a reader with some logs, and the text of each.
 func shelf(t *testing.T) (Reader, []domain.LogID, map[domain.LogID]string) {
 	ctx, dir := t.Context(), t.TempDir()
-	key, err := seal.LoadKey(filepath.Join(dir, "key"))
-	require.NoError(t, err)
-	var r Reader
-	r.Store, err = store.Open(ctx, filepath.Join(dir, "db"), key)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = r.Store.Close() })
+	r := Reader{Store: storetest.Open(t)}
+	var err error
 	r.Blobs, err = blobs.Open(filepath.Join(dir, "blobs"))
 	require.NoError(t, err)
 	user, err := r.Store.SetLocalToken(ctx, "ada", "token")

@@ -12,8 +12,7 @@ import (
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/poolfile"
-	"github.com/aloft-run/aloft/internal/seal"
-	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/store/storetest"
 )
 
 type fixture struct {
@@ -25,11 +24,8 @@ type fixture struct {
 func newFixture(t *testing.T) fixture {
 	t.Parallel()
 	f := fixture{Catalog: Catalog{UserHome: t.TempDir()}, t: t}
-	key, err := seal.LoadKey(filepath.Join(f.UserHome, "secret.key"))
-	require.NoError(t, err)
-	f.Store, err = store.Open(t.Context(), filepath.Join(f.UserHome, "aloft.db"), key)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = f.Store.Close() })
+	f.Store = storetest.Open(t)
+	var err error
 	f.admin, err = f.Store.SetLocalToken(t.Context(), "ada", "token")
 	require.NoError(t, err)
 	return f

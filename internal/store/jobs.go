@@ -24,7 +24,7 @@ func jobs(q querier, f *filter, order string) ([]domain.Job, error) {
 }
 
 func unsettledJobs(q querier, allocationID string) ([]domain.Job, error) {
-	return jobs(q, where("j.allocation_id = ?", allocationID).and(unsettledJob), "")
+	return jobs(q, where("j.allocation_id = ?", allocationID).and(unsettledJob), " ORDER BY j.id")
 }
 
 func jobOfRequest(q querier, requestID string) (*domain.Job, error) {

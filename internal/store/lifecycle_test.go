@@ -15,8 +15,7 @@ import (
 // forward, a finished request stays as it is, and no cluster is left that nobody will see to.
 func TestLifecycleInvariants(t *testing.T) {
 	f, ctx, round := newFixture(t), t.Context(), 0
-	_, err := f.writer.Exec(`PRAGMA synchronous = OFF`) // nothing crashes here
-	require.NoError(t, err)
+	hurry(f.Store)
 	rapid.Check(t, func(t *rapid.T) {
 		round++
 		name := fmt.Sprint("c", round)

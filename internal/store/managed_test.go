@@ -65,7 +65,7 @@ func TestAdmissionFollowsAModel(t *testing.T) {
 			},
 			"admit": func(t *rapid.T) {
 				// However slow this machine is, no job has taken long.
-				s.sql(`UPDATE managed_jobs SET submitted_at = 1 << 60, admitted_at = CASE admitted_at WHEN 0 THEN 0 ELSE 1 << 60 END`)
+				s.sql(`UPDATE managed_jobs SET submitted_at = $1, admitted_at = CASE admitted_at WHEN 0 THEN admitted_at ELSE $1 END`, 1<<60)
 				waiting := must(s.AdmitJobs(s.ctx, limits))
 				queue := in(domain.ScheduleInactive, domain.ScheduleWaiting)
 				slices.SortStableFunc(queue, func(a, b *job) int { return b.priority - a.priority })

@@ -18,6 +18,7 @@ import (
 )
 
 func TestAVersion1DatabaseMigratesWhole(t *testing.T) {
+	sqliteOnly(t)
 	t.Parallel()
 	ctx, dir := t.Context(), t.TempDir()
 	key := must(seal.LoadKey(filepath.Join(dir, "secret.key")))
@@ -37,7 +38,7 @@ func TestAVersion1DatabaseMigratesWhole(t *testing.T) {
 	require.Len(t, dumps, 16)
 	require.NoError(t, old.Close())
 
-	db := must(openIn(t, dir))
+	db := must(openAt(t, filepath.Join(dir, "aloft.db"), dir))
 	for query, rows := range dumps {
 		require.Equal(t, rows, must(all(db.read(ctx), itself[string], query)), query)
 	}

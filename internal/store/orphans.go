@@ -17,7 +17,7 @@ func (s *Store) UsedSites(ctx context.Context) ([]UsedSite, error) {
 		return nil, err
 	}
 	placed, err := all(s.read(ctx), func(a *domain.Allocation) []any { return []any{&a.Owner, asJSON(&a.Placement)} },
-		`SELECT DISTINCT owner, placement FROM allocations`)
+		`SELECT DISTINCT owner, placement FROM allocations ORDER BY 1, 2`)
 	var used []UsedSite
 	for _, a := range placed {
 		if site := (UsedSite{a.Owner, a.Placement.Kind, a.Placement.Site}); !slices.Contains(used, site) && !slices.Contains(waiting, site) {

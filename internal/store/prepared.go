@@ -54,7 +54,7 @@ func (c *keepingConn) ExecContext(ctx context.Context, query string, args []driv
 	if err != nil {
 		return nil, err
 	}
-	return s.ExecContext(ctx, args)
+	return s.ExecContext(ctx, storable(args))
 }
 
 func (c *keepingConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
@@ -62,7 +62,7 @@ func (c *keepingConn) QueryContext(ctx context.Context, query string, args []dri
 	if err != nil {
 		return nil, err
 	}
-	return s.QueryContext(ctx, args)
+	return s.QueryContext(ctx, storable(args))
 }
 
 func (c *keepingConn) Close() error {

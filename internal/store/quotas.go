@@ -94,7 +94,7 @@ func (t *tx) behindGroup(job int, held []holding) error {
 		return slices.ContainsFunc(held, func(h holding) bool { return h.job == id && h.placement.GPUs > 0 })
 	}
 	gathering, err := all(t, itself[int], `SELECT m.id FROM managed_jobs m WHERE `+admitted+` AND m.parallel
-		AND EXISTS (SELECT 1 FROM managed_tasks t WHERE t.job_id = m.id AND t.status = 'PENDING')`)
+		AND EXISTS (SELECT 1 FROM managed_tasks t WHERE t.job_id = m.id AND t.status = 'PENDING') ORDER BY +m.id`)
 	t.check(err)
 	if i := slices.IndexFunc(gathering, hasGPUs); i >= 0 && !hasGPUs(job) && slices.Contains(gathering, job) {
 		return domain.Errorf(domain.ErrUnavailable, "job group %d has some of its GPUs, and gets the rest first; see `aloft limits`", gathering[i])

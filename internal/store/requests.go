@@ -63,7 +63,7 @@ func (s *Store) Requests(ctx context.Context, rf RequestFilter) ([]domain.Reques
 
 // OpenInquiries lists the unfinished requests that are not orders.
 func (s *Store) OpenInquiries(ctx context.Context) ([]domain.Request, error) {
-	return requests(s.read(ctx), where(open).and(`r.cluster_id = ''`), "")
+	return requests(s.read(ctx), where(open).and(`r.cluster_id = ''`), " ORDER BY r.created_at")
 }
 
 // Admission is a new request.

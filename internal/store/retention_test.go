@@ -137,6 +137,7 @@ func TestExpiryWorksInSmallBatches(t *testing.T) {
 }
 
 func TestExpiryScansNoTable(t *testing.T) {
+	sqliteOnly(t)
 	s := newStage(t)
 	for _, r := range s.rules(defaultAges) {
 		for _, query := range []string{r.search(), r.recheck()} {

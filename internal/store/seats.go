@@ -114,5 +114,5 @@ func (s *Store) GroupMembers(ctx context.Context, jobID int) ([]Member, error) {
 		`SELECT m.id, m.uid, m.name, t.name, a.nodes FROM managed_jobs m JOIN managed_tasks t ON t.job_id = m.id
 		JOIN attempts x ON x.job_id = m.id AND x.position = t.position AND x.number = t.attempt
 		JOIN allocations a ON a.cluster_id = x.cluster_id AND a.state = 'RUNNING'
-		WHERE m.id = $1 AND m.parallel`, jobID)
+		WHERE m.id = $1 AND m.parallel ORDER BY t.position`, jobID)
 }

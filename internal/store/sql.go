@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 // querier runs reads, inside a write or outside one.
@@ -39,30 +40,40 @@ type tx struct {
 	changed []Topic
 }
 
-// write runs do in a transaction and, once that is committed, tells those who watch.
+// write runs do in a transaction and, once that is committed, tells those who watch. No two writes
+// overlap, even in different processes. do must not wait for anything: PostgreSQL gives up on one that idles.
 func (s *Store) write(ctx context.Context, do func(*tx) error) error {
-	conn, err := s.writer.Conn(ctx)
+	t, end, err := s.begin(ctx)
+	if errors.Is(err, driver.ErrBadConn) { // it had died while it was idle
+		t, end, err = s.begin(ctx)
+	}
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	// Once begun, a write runs to its end: cancelling would leave its outcome in doubt.
-	sqlTx, err := conn.BeginTx(context.WithoutCancel(ctx), nil)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = sqlTx.Rollback() }() // does nothing after a commit
-	t := &tx{sql: sqlTx, now: time.Now()}
+	defer end()
 	if err := do(t); t.err != nil {
 		return t.err
 	} else if err != nil {
 		return err
 	}
-	if err := sqlTx.Commit(); err != nil {
-		return err
+	defer s.changes.publish(t.changed) // a commit may go through and yet report failure
+	return t.sql.Commit()
+}
+
+// begin waits for its turn to write. end rolls back what has not been committed.
+func (s *Store) begin(ctx context.Context) (t *tx, end func(), err error) {
+	conn, err := s.writer.Conn(ctx)
+	if err != nil {
+		return nil, nil, err
 	}
-	s.changes.publish(t.changed)
-	return nil
+	t = new(tx)
+	// Once begun, a write runs to its end: cancelling would leave its outcome in doubt.
+	if t.sql, err = conn.BeginTx(context.WithValue(context.WithoutCancel(ctx), writeKey{}, t), nil); err != nil {
+		_ = conn.Close()
+		return nil, nil, err
+	}
+	t.now = time.Now()
+	return t, func() { _, _ = t.sql.Rollback(), conn.Close() }, nil
 }
 
 // exec runs a statement and reports whether it changed a row.
@@ -80,9 +91,17 @@ func (t *tx) exec(query string, args ...any) bool {
 	return n > 0
 }
 
-func (t *tx) query(query string, args ...any) (*sql.Rows, error) { return t.sql.Query(query, args...) }
+func (t *tx) query(query string, args ...any) (*sql.Rows, error) {
+	rows, err := t.sql.Query(query, args...)
+	t.check(err)
+	return rows, err
+}
 
-func (t *tx) row(query string, args ...any) *sql.Row { return t.sql.QueryRow(query, args...) }
+func (t *tx) row(query string, args ...any) *sql.Row {
+	row := t.sql.QueryRow(query, args...)
+	t.check(row.Err())
+	return row
+}
 
 // check makes the write fail if err is not nil.
 func (t *tx) check(err error) { t.err = cmp.Or(t.err, err) }
@@ -208,4 +227,42 @@ func (j jsonText[T]) Scan(src any) error {
 	return json.Unmarshal([]byte(text), j.v)
 }
 
-func atMost(rows int) string { return " LIMIT " + strconv.Itoa(rows) }
+// placeholders returns the parameters of some rows of VALUES.
+func placeholders(rows, columns int) string {
+	var text strings.Builder
+	for n := range rows * columns {
+		if n%columns == 0 && n > 0 {
+			text.WriteString("), (")
+		} else if n > 0 {
+			text.WriteString(", ")
+		}
+		text.WriteString("$" + strconv.Itoa(n+1))
+	}
+	return "(" + text.String() + ")"
+}
+
+// atMost limits a query, unless rows is negative.
+func atMost(rows int) string {
+	if rows < 0 {
+		return ""
+	}
+	return " LIMIT " + strconv.Itoa(rows)
+}
+
+// storable mends the texts among args, on both databases so that they agree.
+func storable(args []driver.NamedValue) []driver.NamedValue {
+	for i, arg := range args {
+		if text, ok := arg.Value.(string); ok {
+			args[i].Value = storableText(text)
+		}
+	}
+	return args
+}
+
+// storableText puts U+FFFD in place of each byte that PostgreSQL refuses in a text: NUL, and what is not UTF-8.
+func storableText(text string) string {
+	if utf8.ValidString(text) && !strings.Contains(text, "\x00") {
+		return text
+	}
+	return strings.Map(func(r rune) rune { return cmp.Or(r, utf8.RuneError) }, text)
+}

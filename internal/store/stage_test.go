@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/pgtest"
 	"github.com/aloft-run/aloft/internal/task"
 )
 
@@ -32,7 +33,7 @@ type stage struct {
 
 func stageOn(ctx context.Context, t require.TestingT, s *Store, admin domain.User) *stage {
 	st := &stage{s, t, ctx, []domain.User{admin, {ID: "b0b", Name: "bob_a", Role: domain.RoleAdmin}}}
-	st.sql(`PRAGMA synchronous = OFF`) // nothing crashes here
+	hurry(s)
 	st.sql(`INSERT INTO users (id, name, role, created_at) VALUES ('b0b', 'bob_a', $1, 0)`, domain.RoleAdmin)
 	st.sql(`INSERT INTO workspaces (name) VALUES ('lab')`)
 	return st
@@ -49,13 +50,18 @@ func onStages(t *testing.T, property func(*rapid.T, *stage)) {
 	t.Parallel()
 	f, ctx := newFixture(t), t.Context()
 	require.NoError(t, f.Close())
-	empty, err := os.ReadFile(filepath.Join(f.dir, "aloft.db"))
-	require.NoError(t, err)
 	rapid.Check(t, func(t *rapid.T) {
-		path := filepath.Join(f.dir, uuid.NewString())
-		require.NoError(t, os.WriteFile(path, empty, 0o600))
-		defer os.Remove(path)
-		s, err := Open(ctx, path, f.key)
+		place, open := filepath.Join(f.dir, uuid.NewString()), Open
+		if onPostgres {
+			var drop func()
+			place, drop = pgtest.CopyDatabase(t, pgtest.Server(), f.place)
+			defer drop()
+			open = OpenPostgres
+		} else {
+			require.NoError(t, os.WriteFile(place, must(os.ReadFile(f.place)), 0o600))
+			defer os.Remove(place)
+		}
+		s, err := open(ctx, place, f.key)
 		require.NoError(t, err)
 		defer s.Close()
 		property(t, stageOn(ctx, t, s, f.user))

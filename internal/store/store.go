@@ -6,24 +6,16 @@ package store
 import (
 	"context"
 	"database/sql"
-	"embed"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/url"
 	"os"
 
 	"github.com/google/uuid"
-	"github.com/pressly/goose/v3"
-	"modernc.org/sqlite"
-	sqlitelib "modernc.org/sqlite/lib"
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/seal"
 )
-
-//go:embed migrations/*.sql
-var migrations embed.FS
 
 const readConnections = 4
 
@@ -34,7 +26,8 @@ type Store struct {
 	writer, reader *sql.DB
 	key            *seal.Key
 	installation   string
-	changes        hub
+	changes        *hub
+	listener       *listener                             // nil on SQLite
 	quotaOf        func(person domain.User) domain.Quota // nil limits nobody
 }
 
@@ -47,15 +40,15 @@ func Open(ctx context.Context, path string, key *seal.Key) (*Store, error) {
 	}
 	_ = file.Close()
 
-	dsn := (&url.URL{Scheme: "file", Path: path}).String() + "?_pragma=busy_timeout(10000)&_pragma=foreign_keys(1)"
-	s := &Store{key: key}
+	dsn := sqliteDSN(path)
+	s := &Store{key: key, changes: new(hub)}
 	s.writer = sql.OpenDB(connector{dsn + "&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_txlock=immediate"})
 	s.writer.SetMaxOpenConns(1)
 	s.reader = sql.OpenDB(connector{dsn + "&_pragma=query_only(1)"})
 	s.reader.SetMaxOpenConns(readConnections)
 	s.reader.SetMaxIdleConns(readConnections)
 
-	if err = s.migrate(ctx); err == nil {
+	if err = migrateSQLite(ctx, s.writer, path); err == nil {
 		err = s.identify(ctx)
 	}
 	if err != nil {
@@ -65,35 +58,24 @@ func Open(ctx context.Context, path string, key *seal.Key) (*Store, error) {
 	return s, nil
 }
 
+func sqliteDSN(path string) string {
+	return (&url.URL{Scheme: "file", Path: path, OmitHost: true}).String() + "?_pragma=busy_timeout(10000)&_pragma=foreign_keys(1)"
+}
+
 // Close closes the database.
-func (s *Store) Close() error { return errors.Join(s.reader.Close(), s.writer.Close()) }
+func (s *Store) Close() error {
+	if s.listener != nil {
+		defer s.listener.close()
+	}
+	return errors.Join(s.reader.Close(), s.writer.Close())
+}
 
 // Installation is this database's id, which marks what it creates on sites.
 func (s *Store) Installation() string { return s.installation }
 
-// IsFull reports whether err comes from a write to a full disk.
-func IsFull(err error) bool {
-	e, ok := errors.AsType[*sqlite.Error](err)
-	return ok && e.Code() == sqlitelib.SQLITE_FULL
-}
-
-func (s *Store) migrate(ctx context.Context) error {
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, s.writer, files)
-	if err != nil {
-		return err
-	}
-	stored, known, err := provider.GetVersions(ctx)
-	if err != nil {
-		return err
-	}
-	if stored > known {
-		return fmt.Errorf("its format is version %d and this Aloft knows only up to %d; run the newer Aloft that wrote it", stored, known)
-	}
-	_, err = provider.Up(ctx)
+// Ping reports whether the database answers a read.
+func (s *Store) Ping(ctx context.Context) error {
+	_, err := all(s.read(ctx), itself[string], `SELECT id FROM installation`)
 	return err
 }
 
@@ -110,7 +92,7 @@ func (s *Store) identify(ctx context.Context) error {
 			return err
 		}
 		if _, err := s.key.Open(s.installation, check); err != nil {
-			return fmt.Errorf("%w; put back the secret.key that was beside it", err)
+			return fmt.Errorf("%w; put back the secret.key that it was made with, or name that file in database.key_file", err)
 		}
 		return nil
 	})

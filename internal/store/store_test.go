@@ -1,39 +1,104 @@
 package store
 
 import (
+	"cmp"
+	"database/sql"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/google/uuid"
 	"github.com/stretchr/testify/require"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/pgtest"
 	"github.com/aloft-run/aloft/internal/seal"
 	"github.com/aloft-run/aloft/internal/task"
 )
 
 type fixture struct {
 	*Store
-	dir  string
-	user domain.User
+	dir, place string
+	user       domain.User
 }
 
-func openIn(t *testing.T, dir string) (*Store, error) {
+// onPostgres says that the suite runs on the server that [pgtest.Variable] names.
+var onPostgres = pgtest.Server() != ""
+
+func sqliteOnly(t *testing.T) {
+	if onPostgres {
+		t.Skip("this is about SQLite")
+	}
+}
+
+// newPlace returns the path or the URL for a new store.
+func newPlace(t *testing.T, dir string) string {
+	if !onPostgres {
+		return filepath.Join(dir, "aloft.db")
+	}
+	url, drop := pgtest.NewDatabase(t, pgtest.Server())
+	t.Cleanup(drop)
+	return url
+}
+
+// openAt opens the store at a place, with the key in dir.
+func openAt(t *testing.T, place, dir string) (*Store, error) {
 	key, err := seal.LoadKey(filepath.Join(dir, "secret.key"))
 	require.NoError(t, err)
-	s, err := Open(t.Context(), filepath.Join(dir, "aloft.db"), key)
+	open := OpenPostgres
+	if filepath.IsAbs(place) {
+		open = Open
+	}
+	s, err := open(t.Context(), place, key)
 	if err == nil {
 		t.Cleanup(func() { _ = s.Close() })
 	}
 	return s, err
 }
 
+// hurry spares a store in which nothing crashes the wait for the disk.
+func hurry(s *Store) {
+	if s.listener == nil {
+		must(s.writer.Exec(`PRAGMA synchronous = OFF`))
+	}
+}
+
+// dump returns the rows of each table as text that is the same on both databases.
+func dump(t *testing.T, s *Store) map[string][]string {
+	names := `SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT LIKE 'sqlite%'`
+	if s.listener != nil {
+		names = `SELECT tablename FROM pg_tables WHERE schemaname = current_schema()`
+	}
+	tables := map[string][]string{}
+	for _, table := range must(all(s.read(t.Context()), itself[string], names)) {
+		rows := must(s.reader.Query(`SELECT * FROM ` + table))
+		for tables[table] = nil; rows.Next(); {
+			var values []any
+			for range must(rows.Columns()) {
+				values = append(values, new(sql.NullString))
+			}
+			require.NoError(t, rows.Scan(values...))
+			var row string
+			for _, v := range values {
+				text := v.(*sql.NullString).String
+				row += cmp.Or(map[string]string{"true": "1", "false": "0"}[text], text) + "|"
+			}
+			tables[table] = append(tables[table], row)
+		}
+		require.NoError(t, rows.Err())
+		slices.Sort(tables[table])
+	}
+	return tables
+}
+
 func newFixture(t *testing.T) fixture {
 	f := fixture{dir: filepath.Join(t.TempDir(), "odd ?#% name")}
 	require.NoError(t, os.Mkdir(f.dir, 0o700))
 	var err error
-	f.Store, err = openIn(t, f.dir)
+	f.place = newPlace(t, f.dir)
+	f.Store, err = openAt(t, f.place, f.dir)
 	require.NoError(t, err)
 	f.user, err = f.SetLocalToken(t.Context(), "ada", "token")
 	require.NoError(t, err)
@@ -76,7 +141,12 @@ func TestSecretsAndTokensAreNotStoredInTheClear(t *testing.T) {
 	r := f.order(t, domain.RequestLaunch)
 	files, err := os.ReadDir(f.dir)
 	require.NoError(t, err)
-	require.GreaterOrEqual(t, len(files), 3)
+	if onPostgres {
+		require.NotContains(t, fmt.Sprint(dump(t, f.Store)), "hunter2")
+		require.NotContains(t, fmt.Sprint(dump(t, f.Store)), "SECRETTOKEN")
+	} else {
+		require.GreaterOrEqual(t, len(files), 3)
+	}
 	for _, file := range files {
 		data, err := os.ReadFile(filepath.Join(f.dir, file.Name()))
 		require.NoError(t, err)
@@ -99,21 +169,24 @@ func TestSecretsAndTokensAreNotStoredInTheClear(t *testing.T) {
 
 func TestOpenRefusesAnotherKeyAndANewerFormat(t *testing.T) {
 	f := newFixture(t)
-	again, err := openIn(t, f.dir)
+	again, err := openAt(t, f.place, f.dir)
 	require.NoError(t, err)
 	require.Equal(t, f.Installation(), again.Installation())
 
 	require.NoError(t, os.Remove(filepath.Join(f.dir, "secret.key")))
-	_, err = openIn(t, f.dir)
+	_, err = openAt(t, f.place, f.dir)
 	require.ErrorContains(t, err, "put back the secret.key")
 
 	_, err = f.writer.Exec(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, TRUE)`)
 	require.NoError(t, err)
-	_, err = openIn(t, f.dir)
+	before := dump(t, f.Store)
+	_, err = openAt(t, f.place, f.dir)
 	require.ErrorContains(t, err, "version 999")
+	require.Equal(t, before, dump(t, f.Store))
 }
 
 func TestAFullDiskIsRecognisedAndChangesNothing(t *testing.T) {
+	sqliteOnly(t)
 	f := newFixture(t)
 	_, err := f.writer.Exec(`PRAGMA max_page_count = 1`) // as many as it has
 	require.NoError(t, err)

@@ -15,6 +15,8 @@ const (
 	minUploadAge = time.Hour
 	// useGrain is how stale the record of a use may be. It spares most uses a write.
 	useGrain = time.Minute
+	// objectsAtOnce spares PostgreSQL round trips. SQLite takes the square of their number to bind them.
+	objectsAtOnce = 50
 )
 
 // UseUpload reports whether owner has the upload, and keeps it from expiring for a while.
@@ -101,26 +103,31 @@ func (s *Store) AddUpload(ctx context.Context, u domain.Upload, tree string, obj
 
 // addObjects returns the packs that hold the objects now: another transfer may have brought some first.
 func (t *tx) addObjects(owner string, objects []domain.Object) ([]string, error) {
-	insert, err := t.sql.Prepare(`INSERT INTO objects (owner, hash, pack, start, size) VALUES ($1, $2, $3, $4, $5)
-		ON CONFLICT (owner, hash) DO UPDATE SET pack = $3, start = $4 WHERE (SELECT expired FROM packs WHERE blob = objects.pack)`)
-	if err != nil {
-		return nil, err
-	}
-	defer insert.Close()
+	seen := map[string]bool{} // one statement may not meet a row twice
+	objects = slices.DeleteFunc(slices.Clone(objects), func(o domain.Object) bool {
+		defer func() { seen[o.Hash] = true }()
+		return seen[o.Hash]
+	})
 	packs := map[string]bool{}
-	for _, o := range objects {
-		result, err := insert.Exec(owner, o.Hash, o.Pack, o.Offset, o.Size)
+	for some := range slices.Chunk(objects, objectsAtOnce) {
+		var values []any
+		var hashes []string
+		for _, o := range some {
+			values, hashes = append(values, owner, o.Hash, o.Pack, o.Offset, o.Size), append(hashes, o.Hash)
+		}
+		t.exec(`INSERT INTO objects (owner, hash, pack, start, size) VALUES `+placeholders(len(some), 5)+` ON CONFLICT (owner, hash)
+			DO UPDATE SET pack = excluded.pack, start = excluded.start WHERE (SELECT expired FROM packs WHERE blob = objects.pack)`, values...)
+		f := where("owner = ?", owner)
+		andIn(f, "hash", hashes)
+		holders, err := all(t, itself[string], `SELECT pack FROM objects`+f.String(), f.args...)
 		if err != nil {
 			return nil, err
 		}
-		if n, err := result.RowsAffected(); err != nil {
-			return nil, err
-		} else if n == 0 {
-			t.check(t.row(`SELECT pack FROM objects WHERE owner = $1 AND hash = $2`, owner, o.Hash).Scan(&o.Pack))
-		}
-		if !packs[o.Pack] {
-			packs[o.Pack] = true
-			t.exec(`INSERT INTO packs (blob, owner, used_at) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, o.Pack, owner, at(t.now))
+		for _, pack := range holders {
+			if !packs[pack] {
+				packs[pack] = true
+				t.exec(`INSERT INTO packs (blob, owner, used_at) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, pack, owner, at(t.now))
+			}
 		}
 	}
 	return slices.Collect(maps.Keys(packs)), nil

@@ -34,7 +34,15 @@ func accounts(q querier, f *filter) ([]domain.Account, error) {
 		FROM users u`+f.and("u.deleted_at = 0").String()+` ORDER BY lower(u.name)`, f.args...)
 }
 
-func named(name string) *filter { return where("lower(u.name) = lower(?)", name) }
+// named folds only A to Z, as lower does with a column. With a parameter, PostgreSQL's would follow the locale.
+func named(name string) *filter {
+	return where("lower(u.name) = ?", strings.Map(func(r rune) rune {
+		if 'A' <= r && r <= 'Z' {
+			return r - 'A' + 'a'
+		}
+		return r
+	}, name))
+}
 
 func account(q querier, id string) (domain.Account, error) {
 	found, err := accounts(q, where("u.id = ?", id))

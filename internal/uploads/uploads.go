@@ -26,6 +26,7 @@ import (
 	"github.com/aloft-run/aloft/internal/blobs"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/filesync"
+	"github.com/aloft-run/aloft/internal/store"
 )
 
 const bufferSize = 256 << 10
@@ -187,8 +188,8 @@ func (s *Store) add(ctx context.Context, upload domain.Upload, tree *filesync.Tr
 		upload.Size, upload.CreatedAt = tree.Size(), time.Now()
 		err = s.index.AddUpload(ctx, upload, treeKey, objects, borrowed)
 	}
-	if err != nil && len(objects) > 0 {
-		// A commit may go through and yet report failure, so look first.
+	if err != nil && len(objects) > 0 && !store.IsUnreachable(err) {
+		// A commit may go through and yet report failure, so look first. One that was cut off may still be on its way.
 		ctx := context.WithoutCancel(ctx)
 		if has, hasErr := s.Has(ctx, upload.Owner, upload.ID); !has && hasErr == nil {
 			_ = s.blobs.Delete(ctx, packKey) // The first error is the one to report.
