@@ -53,11 +53,11 @@ func (s *Store) SegmentsFrom(ctx context.Context, id domain.LogID, offset int64,
 	return all(s.read(ctx), segmentColumns, `SELECT start, size, data, blob FROM log_segments
 		WHERE log_id = $1 AND start + size > $2
 		AND start >= (SELECT start FROM log_segments WHERE log_id = $1 AND start <= $2 ORDER BY start DESC LIMIT 1)
-		ORDER BY start LIMIT $3`, id, offset, limit)
+		ORDER BY start`+atMost(limit), id, offset)
 }
 
 // SegmentsBefore returns up to limit segments that start before offset, last first.
 func (s *Store) SegmentsBefore(ctx context.Context, id domain.LogID, offset int64, limit int) ([]domain.Segment, error) {
 	return all(s.read(ctx), segmentColumns,
-		`SELECT start, size, data, blob FROM log_segments WHERE log_id = $1 AND start < $2 ORDER BY start DESC LIMIT $3`, id, offset, limit)
+		`SELECT start, size, data, blob FROM log_segments WHERE log_id = $1 AND start < $2 ORDER BY start DESC`+atMost(limit), id, offset)
 }

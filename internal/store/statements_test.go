@@ -5,7 +5,7 @@ import (
 	"go/ast"
 	"go/constant"
 	"go/parser"
-	"go/token"
+	gotoken "go/token"
 	"go/types"
 	"path/filepath"
 	"reflect"
@@ -22,7 +22,7 @@ import (
 
 // fixedStatements returns every constant in the source that is given to a function that runs it.
 func fixedStatements(t *testing.T) (statements []string) {
-	positions := token.NewFileSet()
+	positions := gotoken.NewFileSet()
 	var files []*ast.File
 	for _, name := range must(filepath.Glob("*.go")) {
 		if !strings.HasSuffix(name, "_test.go") {

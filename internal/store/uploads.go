@@ -136,5 +136,5 @@ func (t *tx) addObjects(owner string, objects []domain.Object) ([]string, error)
 // ZippedUploads returns owner's newest archives from SkyPilot's client, newest first.
 func (s *Store) ZippedUploads(ctx context.Context, owner string, limit int) ([]domain.Upload, error) {
 	return all(s.read(ctx), func(u *domain.Upload) []any { return []any{&u.Owner, &u.ID, &u.Size, &u.Zipped, micros{&u.CreatedAt}} },
-		`SELECT owner, id, size, zipped, created_at FROM uploads WHERE owner = $1 AND zipped ORDER BY created_at DESC LIMIT $2`, owner, limit)
+		`SELECT owner, id, size, zipped, created_at FROM uploads WHERE owner = $1 AND zipped ORDER BY created_at DESC`+atMost(limit), owner)
 }
