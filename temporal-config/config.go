@@ -6,13 +6,15 @@ package temporalconfig
 import (
 	_ "embed"
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/goccy/go-yaml"
 	"go.temporal.io/sdk/temporal"
 )
 
-// Namespace is the Temporal namespace of all Aloft's workflows.
+// Namespace is the Temporal namespace of all Aloft's workflows, unless the settings name another.
 const Namespace = "aloft"
 
 // Search attributes by which runs are found in the web UI. They lag and are not
@@ -33,6 +35,12 @@ var (
 
 // DynamicConfig returns the dynamic config, in Temporal's file format.
 func DynamicConfig() []byte { return []byte(dynamicConfig) }
+
+// OutsideDynamicConfig returns the part of the dynamic config that suits a Temporal which others may use too, for the given namespace.
+func OutsideDynamicConfig(namespace string) []byte {
+	shared, _, _ := strings.Cut(dynamicConfig, "\n# --- Memory")
+	return []byte(strings.ReplaceAll(shared, "{namespace: "+Namespace+"}", "{namespace: "+strconv.Quote(namespace)+"}"))
+}
 
 // NamespaceSpec says how to register [Namespace].
 type NamespaceSpec struct {

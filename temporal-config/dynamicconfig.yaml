@@ -12,11 +12,6 @@ history.timerProcessorMaxPollRPS:
 # No timer or retry fires sooner than this after it is set (default 1s).
 history.timerProcessorMaxTimeShift:
   - value: 100ms
-# With few pollers, more partitions only make a task wait to be forwarded.
-matching.numTaskqueueReadPartitions:
-  - value: 1
-matching.numTaskqueueWritePartitions:
-  - value: 1
 # A workflow may end and be started again under the same id at once (default 1s).
 history.workflowIdReuseMinimalInterval:
   - value: 0s
@@ -33,8 +28,13 @@ history.defaultWorkflowTaskTimeout:
   - value: 5s
     constraints: {namespace: aloft}
 
-# --- Memory
+# --- Memory. From here on the file suits only a small Temporal that serves Aloft alone.
 
+# With few pollers, more partitions only make a task wait to be forwarded.
+matching.numTaskqueueReadPartitions:
+  - value: 1
+matching.numTaskqueueWritePartitions:
+  - value: 1
 # Histories beyond the caches are read from the database again.
 history.hostLevelCacheMaxSize:
   - value: 1024

@@ -1,6 +1,6 @@
 # The namespace that Aloft's workflows run in. The embedded server applies this
-# file at every boot. On an outside Temporal, create the same with
-# `temporal operator namespace create` and `temporal operator search-attribute create`.
+# file at every boot. `aloftd setup` applies it to an outside Temporal, under
+# the name in temporal.namespace.
 name: aloft
 
 # How long a finished workflow stays in the web UI. Aloft's own store keeps the
