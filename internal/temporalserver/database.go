@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/blang/semver/v4"
 	"go.temporal.io/server/common/config"
 	"go.temporal.io/server/common/persistence/sql/sqlplugin"
 	"go.temporal.io/server/common/persistence/sql/sqlplugin/sqlite"
@@ -33,11 +32,14 @@ type schemaVersion struct {
 	main, visibility string
 }
 
-var currentSchema = schemaVersion{main: schema.Version, visibility: schema.VisibilityVersion}
+var (
+	noSchema      schemaVersion
+	currentSchema = schemaVersion{main: schema.Version, visibility: schema.VisibilityVersion}
+)
 
 func (v schemaVersion) String() string { return v.main + "/" + v.visibility }
 
-// prepareDatabases creates what is missing in dir, once it has checked what is there.
+// prepareDatabases creates what is missing in dir and migrates what is old, once it has checked all that is there.
 func prepareDatabases(ctx context.Context, dir string) (databases, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
@@ -50,19 +52,19 @@ func prepareDatabases(ctx context.Context, dir string) (databases, error) {
 		main:       database(filepath.Join(dir, "temporal.db")),
 		visibility: database(filepath.Join(dir, "temporal-visibility.db")),
 	}
-	var empty []database
+	var due []database
 	for _, db := range []database{dbs.main, dbs.visibility} {
-		exists, err := db.check(ctx)
+		current, err := db.check(ctx)
 		if err != nil {
 			return databases{}, fmt.Errorf("%s: %w", db, err)
 		}
-		if !exists {
-			empty = append(empty, db)
+		if !current {
+			due = append(due, db)
 		}
 	}
-	for _, db := range empty {
-		if err := db.create(ctx); err != nil {
-			return databases{}, fmt.Errorf("create %s: %w", db, err)
+	for _, db := range due {
+		if err := db.migrate(ctx); err != nil {
+			return databases{}, fmt.Errorf("prepare %s: %w", db, err)
 		}
 	}
 	return dbs, nil
@@ -83,12 +85,13 @@ func (d database) config() *config.SQL {
 	}
 }
 
+// open returns a handle whose transactions take the write lock as they begin.
 func (d database) open() (*sql.DB, error) {
-	return sql.Open("sqlite", "file:"+d.uriPath()+"?mode=rw&_pragma=synchronous(full)&_pragma=busy_timeout(10000)")
+	return sql.Open("sqlite", "file:"+d.uriPath()+"?mode=rw&_txlock=immediate&_pragma=synchronous(full)&_pragma=busy_timeout(10000)")
 }
 
-// check reports whether the schema exists, and refuses one of another version.
-func (d database) check(ctx context.Context) (exists bool, err error) {
+// check reports whether the schema is the current one, and refuses one that cannot become so. It writes nothing.
+func (d database) check(ctx context.Context) (current bool, err error) {
 	if _, err := os.Stat(string(d)); errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
@@ -97,43 +100,40 @@ func (d database) check(ctx context.Context) (exists bool, err error) {
 		return false, err
 	}
 	defer db.Close()
-
-	const unreadable = "%w; check the file's owner, restore it from a backup, or move it away to start without its workflows"
-	if err := db.QueryRowContext(ctx, `SELECT count(*) > 0 FROM sqlite_master`).Scan(&exists); err != nil {
-		return false, fmt.Errorf(unreadable, err)
-	}
-	if !exists {
-		return false, nil
-	}
-	var found schemaVersion
-	if err := db.QueryRowContext(ctx, `SELECT main, visibility FROM aloft_schema`).Scan(&found.main, &found.visibility); err != nil {
-		return false, fmt.Errorf(unreadable, err)
-	}
+	found, err := versionOf(ctx, db)
 	switch {
+	case err != nil || found == noSchema:
 	case found == currentSchema:
-		return true, nil
-	case newer(found.main, currentSchema.main) || newer(found.visibility, currentSchema.visibility):
-		return false, fmt.Errorf("written by a newer Aloft (schema %s, this one knows %s) and left as it is; upgrade Aloft", found, currentSchema)
+		return visibilityIsCurrent(ctx, db)
 	default:
-		return false, fmt.Errorf("cannot migrate schema %s to %s; run the Aloft that wrote it, or move it away to start without its workflows", found, currentSchema)
+		_, err = stepsFrom(found)
 	}
+	return false, err
 }
 
-func newer(a, b string) bool {
-	va, errA := semver.ParseTolerant(a)
-	vb, errB := semver.ParseTolerant(b)
-	return errA == nil && errB == nil && va.GT(vb)
+type rowReader interface {
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
 }
 
-// create makes the tables and records their version in one transaction, so a
-// crash leaves all of them or an empty database.
-func (d database) create(ctx context.Context) error {
-	// SQLite would make the file readable by all. It gives its journals the same mode.
-	f, err := os.OpenFile(string(d), os.O_CREATE|os.O_WRONLY, 0o600)
+func versionOf(ctx context.Context, db rowReader) (found schemaVersion, err error) {
+	var exists bool
+	if err = db.QueryRowContext(ctx, `SELECT count(*) > 0 FROM sqlite_master`).Scan(&exists); err == nil && exists {
+		err = db.QueryRowContext(ctx, `SELECT main, visibility FROM aloft_schema`).Scan(&found.main, &found.visibility)
+	}
 	if err != nil {
-		return err
+		return noSchema, fmt.Errorf("%w; check the file's owner, or move it away to start without its histories", err)
 	}
-	if err := f.Close(); err != nil {
+	return found, nil
+}
+
+// migrate brings the file to the current schema.
+func (d database) migrate(ctx context.Context) error {
+	// SQLite would make the file readable by all. It gives its journals the same mode.
+	f, err := os.OpenFile(string(d), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if err == nil {
+		err = f.Close()
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	db, err := d.open()
@@ -141,11 +141,40 @@ func (d database) create(ctx context.Context) error {
 		return err
 	}
 	defer db.Close()
+	for done := false; !done && err == nil; {
+		done, err = advance(ctx, db)
+	}
+	return err
+}
+
+// advance takes one step. It reads the version, changes the tables and records the new version
+// under SQLite's write lock, so no step runs twice, and a crash leaves all of it or none.
+func advance(ctx context.Context, db *sql.DB) (done bool, err error) {
 	tx, err := db.BeginTx(ctx, nil)
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer func() { _ = tx.Rollback() }() // does nothing after the commit
+	found, err := versionOf(ctx, tx)
+	switch {
+	case err != nil:
+	case found == currentSchema:
+		if done, err = visibilityIsCurrent(ctx, tx); done || err != nil {
+			return done, err
+		}
+		err = rebuildVisibility(ctx, tx)
+	case found == noSchema:
+		err = create(ctx, tx)
+	default:
+		err = upgrade(ctx, tx, found)
+	}
+	if err != nil {
+		return false, err
+	}
+	return false, tx.Commit()
+}
+
+func create(ctx context.Context, tx *sql.Tx) error {
 	if err := schema.SetupSchemaOnDB(txAdmin{tx: tx}); err != nil {
 		return err
 	}
@@ -155,7 +184,23 @@ func (d database) create(ctx context.Context) error {
 	if _, err := tx.ExecContext(ctx, `INSERT INTO aloft_schema VALUES (?, ?)`, currentSchema.main, currentSchema.visibility); err != nil {
 		return err
 	}
-	return tx.Commit()
+	return recordVisibility(ctx, tx)
+}
+
+func upgrade(ctx context.Context, tx *sql.Tx, found schemaVersion) error {
+	steps, err := stepsFrom(found)
+	if err != nil {
+		return err
+	}
+	next := steps[0]
+	for _, script := range next.scripts {
+		if _, err := tx.ExecContext(ctx, script); err != nil {
+			return fmt.Errorf("migrate schema %s to %s: %w; it stays at %[1]s, so run the Aloft that knows that, "+
+				"or move the file away to start without its histories", found, next.to, err)
+		}
+	}
+	_, err = tx.ExecContext(ctx, `UPDATE aloft_schema SET main = ?, visibility = ?`, next.to.main, next.to.visibility)
+	return err
 }
 
 // txAdmin runs Temporal's schema setup, which calls only Exec, in a transaction.

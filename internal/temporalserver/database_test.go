@@ -19,12 +19,6 @@ import (
 	temporalconfig "github.com/aloft-run/aloft/temporal-config"
 )
 
-func TestSchemaIsTheReleasedOne(t *testing.T) {
-	require.Equal(t, "0.11/0.1", currentSchema.String(),
-		"Temporal's schema changed, and check would refuse every existing database: "+
-			"migrate them with the files under Temporal's schema/sqlite/v3/*/versioned")
-}
-
 func readFiles(t *testing.T, dir string) map[string]string {
 	t.Helper()
 	entries, err := os.ReadDir(dir)
@@ -51,7 +45,7 @@ func TestRefusesAnotherSchemaUntouched(t *testing.T) {
 	for change, message := range map[string]string{
 		"main = '0.100'":     "upgrade Aloft",
 		"visibility = '1.0'": "upgrade Aloft",
-		"main = '0.9'":       "cannot migrate",
+		"main = '0.0'":       "cannot migrate",
 	} {
 		t.Run(change, func(t *testing.T) {
 			dir := t.TempDir()
@@ -71,7 +65,7 @@ func TestRefusesAnotherSchemaUntouched(t *testing.T) {
 func TestRefusesADamagedFileUntouched(t *testing.T) {
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "temporal.db"), []byte("this is not a database at all"), 0o600))
-	requireRefusedUntouched(t, dir, "restore it from a backup")
+	requireRefusedUntouched(t, dir, "move it away")
 }
 
 func TestTemporalsConnectionSyncsEveryCommit(t *testing.T) {

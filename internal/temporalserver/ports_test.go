@@ -37,7 +37,7 @@ func TestEveryPortAdmitsOnlyThisBootsKey(t *testing.T) {
 
 	other, err := newTLSProvider()
 	require.NoError(t, err)
-	noKey, otherKey := s.ui.tls.Clone(), s.ui.tls.Clone()
+	noKey, otherKey := s.keys.client.Clone(), s.ui.tls.Clone()
 	noKey.Certificates = nil
 	otherKey.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 		return &other.client.Certificates[0], nil
@@ -51,7 +51,7 @@ func TestEveryPortAdmitsOnlyThisBootsKey(t *testing.T) {
 	var checked []string
 	for service, port := range s.ports {
 		address := s.ports.address(service)
-		require.NoError(t, checkHealth(testContext(t), address, credentials.NewTLS(s.ui.tls)), service)
+		require.NoError(t, checkHealth(testContext(t), address, credentials.NewTLS(s.keys.client)), service)
 		for name, creds := range refused {
 			err := checkHealth(testContext(t), address, creds)
 			require.Equal(t, codes.Unavailable, status.Code(err), "%s with %s: %v", service, name, err)

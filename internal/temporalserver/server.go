@@ -23,6 +23,8 @@ import (
 	"go.temporal.io/server/temporal"
 	"go.uber.org/fx"
 	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 
 	temporalconfig "github.com/aloft-run/aloft/temporal-config"
 )
@@ -43,6 +45,7 @@ type Server struct {
 	client  client.Client
 	ui      *webUI
 	ports   ports
+	keys    *tlsProvider
 	logs    *logs
 	stop    sync.Once
 }
@@ -73,30 +76,31 @@ func (s *Server) start(ctx context.Context, dir string) error {
 	if err := applyNamespace(ctx, dbs.main.config(), namespace); err != nil {
 		return fmt.Errorf("register namespace %q: %w", namespace.Name, err)
 	}
-	keys, err := newTLSProvider()
-	if err != nil {
+	if s.keys, err = newTLSProvider(); err != nil {
 		return err
 	}
 	if s.ports, err = reservePorts(); err != nil {
 		return err
 	}
-	if s.service, err = s.boot(serviceConfig(dbs, s.ports), keys); err != nil {
+	if s.service, err = s.boot(serviceConfig(dbs, s.ports)); err != nil {
 		return err
 	}
 
 	frontend := s.ports.address(primitives.FrontendService)
-	s.ui = &webUI{frontend: frontend, tls: keys.client}
+	s.ui = &webUI{namespace: namespace.Name, connect: func(options ...grpc.DialOption) (*grpc.ClientConn, error) {
+		return grpc.NewClient("passthrough:///"+frontend, append(options, grpc.WithTransportCredentials(credentials.NewTLS(s.keys.client)))...)
+	}}
 	s.client, err = client.DialContext(ctx, client.Options{
 		HostPort:          frontend,
 		Namespace:         namespace.Name,
 		Logger:            log.NewSdkLogger(s.logs.logger("temporal.sdk")),
-		ConnectionOptions: client.ConnectionOptions{TLS: keys.client},
+		ConnectionOptions: client.ConnectionOptions{TLS: s.keys.client},
 	})
 	return err
 }
 
 // boot starts Temporal's frontend, history, matching and worker services.
-func (s *Server) boot(cfg *config.Config, keys *tlsProvider) (*temporal.ServerFx, error) {
+func (s *Server) boot(cfg *config.Config) (*temporal.ServerFx, error) {
 	settings, err := loadDynamicConfig()
 	if err != nil {
 		return nil, err
@@ -111,7 +115,7 @@ func (s *Server) boot(cfg *config.Config, keys *tlsProvider) (*temporal.ServerFx
 		// next boot to wait on.
 		temporal.WithStaticHosts(s.ports.hosts()),
 		temporal.WithDynamicConfigClient(settings),
-		temporal.WithTLSConfigFactory(keys),
+		temporal.WithTLSConfigFactory(s.keys),
 		// Whoever completes the TLS handshake is this process.
 		temporal.WithAuthorizer(authorization.NewNoopAuthorizer()),
 		temporal.WithLogger(s.logs.logger("temporal")),

@@ -1,8 +1,8 @@
 package temporalserver
 
 import (
+	"context"
 	"crypto/sha256"
-	"crypto/tls"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -19,9 +19,11 @@ import (
 	"github.com/temporalio/ui-server/v2/ui"
 	"go.temporal.io/api/workflowservice/v1"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
-	temporalconfig "github.com/aloft-run/aloft/temporal-config"
+	"github.com/aloft-run/aloft/internal/config"
+	"github.com/aloft-run/aloft/internal/temporalclient"
 )
 
 // UIPath is the URL path at and below which [Server.UI] serves.
@@ -39,13 +41,43 @@ const uiPolicy = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 
 // webUI assembles the UI from its parts at the first request. The stock server
 // cannot be used: it opens a port, and drops its content security policy under a path.
 type webUI struct {
-	frontend string
-	tls      *tls.Config
+	namespace string
+	connect   func(...grpc.DialOption) (*grpc.ClientConn, error)
 
 	once    sync.Once // guards the fields below
 	handler http.Handler
 	conn    *grpc.ClientConn
 	err     error
+}
+
+// OutsideUI is like [Server.UI] for an outside Temporal, to which it connects at the first request.
+// It reaches into no other namespace than Aloft's, whatever else the credentials allow.
+func OutsideUI(settings config.Temporal) (handler http.Handler, closeUI func()) {
+	u := &webUI{namespace: temporalclient.Namespace(settings), connect: func(options ...grpc.DialOption) (*grpc.ClientConn, error) {
+		return temporalclient.Connect(settings, append(options, grpc.WithChainUnaryInterceptor(confine(temporalclient.Namespace(settings))))...)
+	}}
+	return u, u.close
+}
+
+// confine lets through the calls that name the namespace, and the few others that the UI needs.
+func confine(namespace string) grpc.UnaryClientInterceptor {
+	return func(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, call grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+		switch req := req.(type) {
+		case *workflowservice.GetSystemInfoRequest, *workflowservice.GetClusterInfoRequest:
+			return call(ctx, method, req, reply, conn, opts...)
+		case *workflowservice.ListNamespacesRequest:
+			ours, err := workflowservice.NewWorkflowServiceClient(conn).DescribeNamespace(ctx, &workflowservice.DescribeNamespaceRequest{Namespace: namespace})
+			if list, ok := reply.(*workflowservice.ListNamespacesResponse); ok && err == nil {
+				list.Namespaces = append(list.Namespaces, ours)
+			}
+			return err
+		case interface{ GetNamespace() string }:
+			if req.GetNamespace() == namespace {
+				return call(ctx, method, req, reply, conn, opts...)
+			}
+		}
+		return status.Errorf(codes.NotFound, "Aloft shows only the namespace %s", namespace)
+	}
 }
 
 func (u *webUI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -87,7 +119,7 @@ func (u *webUI) build() error {
 		return err
 	}
 	settings, err := uiconfig.NewConfigProviderWithRefresh(&uiconfig.Config{
-		DefaultNamespace:      temporalconfig.Namespace,
+		DefaultNamespace:      u.namespace,
 		DisableNewsFetch:      true,
 		BatchActionsDisabled:  true, // the batcher is off
 		StartWorkflowDisabled: true, // a workflow needs the rows that the API writes first
@@ -95,9 +127,7 @@ func (u *webUI) build() error {
 	if err != nil {
 		return err
 	}
-	u.conn, err = grpc.NewClient("passthrough:///"+u.frontend,
-		grpc.WithTransportCredentials(credentials.NewTLS(u.tls)),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxUIReply)))
+	u.conn, err = u.connect(grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxUIReply)))
 	if err != nil {
 		return err
 	}

@@ -1,8 +1,10 @@
 package temporalserver
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/base64"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -10,7 +12,12 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/namespace/v1"
+	"go.temporal.io/api/workflowservice/v1"
 	"go.temporal.io/sdk/client"
+	"google.golang.org/grpc"
+
+	"github.com/aloft-run/aloft/internal/config"
 )
 
 func serve(s *Server, r *http.Request) *httptest.ResponseRecorder {
@@ -78,4 +85,35 @@ func TestUI(t *testing.T) {
 		require.Equal(t, http.StatusOK, terminate("same-origin"))
 		require.Contains(t, get(t, s, run).Body.String(), "STATUS_TERMINATED")
 	})
+}
+
+// frontend stands for an outside Temporal with many namespaces.
+type frontend struct {
+	workflowservice.UnimplementedWorkflowServiceServer
+}
+
+func (frontend) DescribeNamespace(_ context.Context, r *workflowservice.DescribeNamespaceRequest) (*workflowservice.DescribeNamespaceResponse, error) {
+	return &workflowservice.DescribeNamespaceResponse{NamespaceInfo: &namespace.NamespaceInfo{Name: r.GetNamespace()}}, nil
+}
+
+func TestOutsideUIShowsOnlyOurNamespace(t *testing.T) {
+	l, err := net.Listen("tcp", loopback+":0")
+	require.NoError(t, err)
+	outside := grpc.NewServer()
+	workflowservice.RegisterWorkflowServiceServer(outside, frontend{})
+	go func() { _ = outside.Serve(l) }()
+	defer outside.Stop()
+	ui, closeUI := OutsideUI(config.Temporal{Address: l.Addr().String(), Namespace: "ours"})
+	defer closeUI()
+	ask := func(path string) *httptest.ResponseRecorder {
+		w := httptest.NewRecorder()
+		ui.ServeHTTP(w, httptest.NewRequest(http.MethodGet, UIPath+"/api/v1"+path, nil))
+		return w
+	}
+	for _, path := range []string{"/settings", "/namespaces", "/namespaces/ours"} {
+		require.Equal(t, http.StatusOK, ask(path).Code, path)
+		require.Contains(t, ask(path).Body.String(), `"ours"`, path)
+	}
+	require.Equal(t, http.StatusNotFound, ask("/namespaces/theirs").Code)
+	require.Contains(t, ask("/namespaces/theirs/workflows").Body.String(), "only the namespace ours")
 }
