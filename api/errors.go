@@ -10,6 +10,7 @@ import (
 	"github.com/labstack/echo/v4"
 	"go.uber.org/zap"
 
+	"github.com/aloft-run/aloft/internal/blobs"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/rest"
 	"github.com/aloft-run/aloft/internal/store"
@@ -58,6 +59,9 @@ func (s *server) renderError(err error, c echo.Context) {
 		status, problem.Detail = http.StatusServiceUnavailable, "the server cannot reach its database; running jobs go on, so try again in a moment"
 	case errors.Is(err, context.Canceled):
 		status, problem.Detail = http.StatusServiceUnavailable, "the server is shutting down; try again"
+	case errors.Is(err, blobs.ErrUnreachable):
+		s.Log.Warn("a call failed", zap.String("route", c.Path()), zap.Error(err))
+		status, problem.Detail = http.StatusServiceUnavailable, blobs.ErrUnreachable.Error()+"; try again, and tell an admin if it lasts"
 	case store.IsFull(err) || errors.Is(err, syscall.ENOSPC):
 		status = http.StatusInsufficientStorage
 		problem = rest.Problem{Type: domain.ErrDiskFull, Detail: "the server's disk is full, so nothing was done; free some space there and try again"}

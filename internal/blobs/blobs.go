@@ -3,6 +3,7 @@
 package blobs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,19 +44,37 @@ type Info struct {
 var ErrUnreachable = errors.New("the bucket of logs and uploads cannot be used")
 
 // OpenURL opens the store that the settings name, or defaultFolder if they name none. Its errors name the setting at fault.
-func OpenURL(_ context.Context, settings config.Blobs, defaultFolder string) (Store, error) {
-	folder := settings.URL
-	switch {
-	case folder == "":
-		folder = defaultFolder
-	case !filepath.IsAbs(folder):
-		return nil, fmt.Errorf("blobs.url is %q; write a folder's absolute path", folder)
+func OpenURL(ctx context.Context, settings config.Blobs, defaultFolder string) (Store, error) {
+	if strings.HasPrefix(settings.URL, "s3://") {
+		b, err := openBucket(ctx, settings)
+		if err != nil {
+			return nil, err
+		}
+		return b, nil
 	}
-	dir, err := Open(folder)
+	switch {
+	case settings.URL != "" && !filepath.IsAbs(settings.URL):
+		return nil, badURL(settings.URL)
+	case settings != config.Blobs{URL: settings.URL}:
+		return nil, errors.New("blobs.endpoint, blobs.region and blobs.instance_role are for a bucket; set blobs.url to s3://BUCKET/PREFIX, or remove them")
+	}
+	dir, err := Open(cmp.Or(settings.URL, defaultFolder))
 	if err != nil {
-		return nil, fmt.Errorf("blobs.url: %w", err)
+		return nil, fmt.Errorf("cannot keep logs and uploads in %s (%w); mend that, or set blobs.url to another folder", cmp.Or(settings.URL, defaultFolder), err)
 	}
 	return dir, nil
+}
+
+func badURL(text string) error {
+	return fmt.Errorf("blobs.url is %q; write a folder's absolute path, or s3://BUCKET/PREFIX", withoutPassword(text))
+}
+
+// withoutPassword hides all that comes before an @, even in what is no URL.
+func withoutPassword(text string) string {
+	if i := strings.LastIndexByte(text, '@'); i >= 0 {
+		return "…" + text[i:]
+	}
+	return text
 }
 
 func checkKey(key string) error {

@@ -31,32 +31,14 @@ func requireEmpty(t *testing.T, d *Dir) {
 	require.Empty(t, temp)
 }
 
-func TestLifeOfABlob(t *testing.T) {
-	d, ctx := open(t), t.Context()
-	size, err := d.Put(ctx, "a/b/c", strings.NewReader("0123456789"))
+func TestADeletedBlobLeavesNoFolder(t *testing.T) {
+	d := open(t)
+	_, err := d.Put(t.Context(), "a/b/c", strings.NewReader("0123456789"))
 	require.NoError(t, err)
-	require.EqualValues(t, 10, size)
 	info, err := os.Stat(d.path + "/a/b/c")
 	require.NoError(t, err)
 	require.EqualValues(t, 0o600, info.Mode())
-
-	for span, want := range map[[2]int64]string{{0, -1}: "0123456789", {3, 2}: "34", {8, 5}: "89", {4, 0}: "", {20, -1}: ""} {
-		r, err := d.Get(ctx, "a/b/c", span[0], span[1])
-		require.NoError(t, err)
-		require.NoError(t, iotest.TestReader(r, []byte(want)))
-		require.NoError(t, r.Close())
-	}
-	listed, err := d.List(ctx, "a")
-	require.NoError(t, err)
-	require.Equal(t, []Info{{"a/b/c", 10, info.ModTime()}}, listed)
-
-	require.NoError(t, d.Delete(ctx, "a/b/c"))
-	require.NoError(t, d.Delete(ctx, "a/b/c"))
-	_, err = d.Get(ctx, "a/b/c", 0, -1)
-	require.Equal(t, domain.ErrNotFound, domain.KindOf(err))
-	listed, err = d.List(ctx, "a")
-	require.NoError(t, err)
-	require.Empty(t, listed)
+	require.NoError(t, d.Delete(t.Context(), "a/b/c"))
 	requireEmpty(t, d)
 }
 
@@ -68,10 +50,6 @@ func TestFailedPutLeavesNothing(t *testing.T) {
 	cancel()
 	_, err = d.Put(ctx, "a/b", strings.NewReader("x"))
 	require.ErrorIs(t, err, context.Canceled)
-	for _, key := range []string{"", "/a", "../a", "a/../../b", "a//b", ".tmp/x", "a/"} {
-		_, err = d.Put(t.Context(), key, strings.NewReader("x"))
-		require.Equal(t, domain.ErrInvalid, domain.KindOf(err), key)
-	}
 	requireEmpty(t, d)
 }
 

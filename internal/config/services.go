@@ -18,9 +18,11 @@ type Database struct {
 // Blobs says where logs and uploads are. Without a URL they are in the home.
 type Blobs struct {
 	URL string `yaml:"url"` // a folder, or s3://BUCKET/PREFIX
-	// These two are for a bucket. No endpoint is Amazon's.
+	// The rest is for a bucket. No endpoint is Amazon's.
 	Endpoint string `yaml:"endpoint"`
 	Region   string `yaml:"region"`
+	// InstanceRole lets the credentials come from the machine's metadata service.
+	InstanceRole bool `yaml:"instance_role"`
 }
 
 // Temporal names an outside Temporal. Without an address the server embeds one.
