@@ -10,6 +10,7 @@ import (
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/rest"
+	"github.com/aloft-run/aloft/internal/store"
 )
 
 // The end-to-end tests cover the routes of pools. These need what those lack: a second user, and enrolled hosts.
@@ -53,8 +54,9 @@ func TestListingOfEnrolledHosts(t *testing.T) {
 	require.NoError(t, f.db.SetStock(ctx, hosts[0].ID, domain.Stock{Boot: "1", CPUs: 8, MemoryGB: 32, Enforced: []string{"cpu"}, GPUs: []domain.Device{
 		{Index: "0", Model: "NVIDIA H100 80GB HBM3"}, {Index: "1", Model: "NVIDIA H100 80GB HBM3"}, {Index: "2", Model: "Tesla T4"},
 	}}))
-	_, err = f.raw.Exec(`INSERT INTO pool_seats (host_id, allocation_id, cluster_id, cluster_name, job_id, node_rank, cpus, memory_gb, gpus, lease)
-		VALUES ($1, '', $2, 'dev', 0, 0, 2, 8, '["1"]', 0)`, hosts[0].ID, cluster.ID)
+	_, err = f.db.ClaimSeats(ctx, *cluster.Allocation, func(store.Seating) ([]domain.Seat, error) {
+		return []domain.Seat{{HostID: hosts[0].ID, CPUs: 2, MemoryGB: 8, GPUs: []string{"1"}}}, nil
+	})
 	require.NoError(t, err)
 
 	for token, clusters := range map[string][]string{"admin": {"dev"}, "other": {}} {
