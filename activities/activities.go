@@ -16,6 +16,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.uber.org/zap"
 
+	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/collect"
 	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/domain"
@@ -96,7 +97,9 @@ func (a *Activities) with(ctx context.Context, requestID string, do func(context
 			return a.Prompts.Open(ctx, w.Request, func(id string) { progress.Say(logged, "%s", rest.SessionMarker(id)) })
 		})
 	}
-	err = do(ctx, w)
+	start := time.Now()
+	err = do(agentapi.WithRequest(ctx, w.origin()), w)
+	a.logStep(ctx, w, start, err, hide)
 	if domain.KindOf(err) == domain.ErrNeedsLogin && w.onAnothers() {
 		progress.Warn(ctx, "Waiting for %s to log in, since this goes through their login and only they can answer it: %v", w.cluster.Owner.Name, err)
 	} else if domain.KindOf(err) == domain.ErrNeedsLogin && w.ClusterID != "" {

@@ -46,7 +46,7 @@ func (a *Activities) cargo(w *work) (cargo, error) {
 	load.mounts = mountsOf(t, brief)
 
 	job := &agentapi.Job{
-		Name: t.Name, User: w.Owner.Name, NumNodes: t.NumNodes, Run: t.Run, Envs: t.Envs, Secrets: t.Secrets,
+		Name: t.Name, User: w.Owner.Name, Request: w.origin(), NumNodes: t.NumNodes, Run: t.Run, Envs: t.Envs, Secrets: t.Secrets,
 		CPUs: min(a.Fleet.Traits(c.Placement.Kind).JobCPUs, c.Placement.CPUs),
 	}
 	if !brief && !w.Params.NoSetup {

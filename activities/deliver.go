@@ -7,6 +7,7 @@ import (
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
+	"github.com/aloft-run/aloft/internal/metrics"
 	"github.com/aloft-run/aloft/internal/progress"
 )
 
@@ -62,7 +63,12 @@ func (a *Activities) deliver(ctx context.Context, w *work, job *domain.Job) (*do
 	if job, err = a.record(ctx, w, held, load.Job); err != nil {
 		return nil, err
 	}
-	if err = head.Submit(ctx, load.Submission); domain.KindOf(err) == domain.ErrNotUp {
+	start := time.Now()
+	err = head.Submit(ctx, load.Submission)
+	if load.Job != nil {
+		metrics.PhaseSubmit.Ended(held.Placement.Kind, start, err)
+	}
+	if domain.KindOf(err) == domain.ErrNotUp {
 		return nil, passing(err) // the watcher is about to see the end
 	}
 	return job, err

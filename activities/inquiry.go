@@ -60,6 +60,8 @@ func (a *Activities) answer(ctx context.Context, w *work) (json.RawMessage, erro
 		return encode(a.refresh(ctx, w))
 	case domain.RequestJobsLaunch:
 		return encode(a.precheck(ctx, w))
+	case domain.RequestInspect:
+		return json.Marshal(inspect(ctx, w))
 	case domain.RequestLogin:
 		return nil, a.login(ctx, w)
 	case domain.RequestCapacity:

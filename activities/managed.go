@@ -1,11 +1,13 @@
 package activities
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/metrics"
 	"github.com/aloft-run/aloft/internal/redact"
 	"github.com/aloft-run/aloft/internal/store"
 	"github.com/aloft-run/aloft/internal/task"
@@ -49,12 +51,14 @@ type Outline struct {
 	Parallel bool `json:"parallel,omitempty"`
 	// Tasks holds, for each, how long it may outlive the primary tasks; nil for one that is primary.
 	Tasks []*time.Duration `json:"tasks"`
+	// Request is the id of its submission, for the log.
+	Request string `json:"request,omitempty"`
 }
 
 // Outline returns the shape of a managed job.
 func (a *Activities) Outline(ctx context.Context, id int) (Outline, error) {
 	job, err := a.Store.ManagedJob(ctx, id)
-	outline := Outline{Parallel: job.Parallel, Tasks: make([]*time.Duration, len(job.Tasks))}
+	outline := Outline{Request: job.RequestID, Parallel: job.Parallel, Tasks: make([]*time.Duration, len(job.Tasks))}
 	for i, t := range job.Tasks {
 		if !t.Primary {
 			outline.Tasks[i] = &t.Linger
@@ -142,7 +146,10 @@ func (a *Activities) move(ctx context.Context, s standing) (Move, error) {
 	case s.task.Attempt == 0 && s.spec.Task.Run == "":
 		return Move{}, a.Store.Judge(ctx, s.job.ID, s.task.Index, 0, store.Verdict{Status: domain.TaskSucceeded, Reason: "It has nothing to run."})
 	case s.task.Attempt == 0:
-		_, err := a.open(ctx, s, 0)
+		launch, err := a.open(ctx, s, 0)
+		if launch != "" && err == nil && s.task.Index == 0 {
+			metrics.PhaseAdmission.Ended("", s.job.SubmittedAt, nil)
+		}
 		return Move{}, err
 	case !s.launch.Status.Finished():
 		return Move{Kind: MoveLaunch, Request: s.launch.ID}, nil
@@ -173,7 +180,11 @@ func (a *Activities) move(ctx context.Context, s standing) (Move, error) {
 	if !gone && v.Status != domain.TaskRecovering && !held {
 		return Move{Kind: MoveRetire}, nil
 	}
-	return Move{}, a.Store.Judge(ctx, s.job.ID, s.task.Index, s.task.Attempt, v)
+	err = a.Store.Judge(ctx, s.job.ID, s.task.Index, s.task.Attempt, v)
+	if err == nil && v.Status == domain.TaskRecovering {
+		metrics.Recovered(cmp.Or(v.Code, metrics.CauseLaunch))
+	}
+	return Move{}, err
 }
 
 // rest spares a job the dispatcher's sweep while all that its workflow does is wait for signals.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/metrics"
 	"github.com/aloft-run/aloft/internal/rest"
 )
 
@@ -43,6 +44,9 @@ func (a *Activities) NextOrder(ctx context.Context, clusterID string) (Order, er
 	r, err := a.Store.TakeOrder(ctx, clusterID)
 	if r != nil {
 		next.Request, next.Name = r.ID, r.Name
+		if launches(*r) && r.Status == domain.RequestPending { // as it was before it was taken
+			metrics.PhasePickup.Ended("", r.CreatedAt, nil)
+		}
 	} else {
 		next.Over = c.Status == domain.ClusterTerminated
 	}
@@ -90,5 +94,21 @@ func (a *Activities) Finish(ctx context.Context, requestID string, failure *doma
 			return err
 		}
 	}
-	return a.Store.Finish(ctx, requestID, result, failure)
+	if !launches(r) || r.Status.Finished() {
+		return a.Store.Finish(ctx, requestID, result, failure)
+	}
+	c, _ := a.Store.Cluster(ctx, r.ClusterID) // only for its kind, which a failure is about to clear
+	if err := a.Store.Finish(ctx, requestID, result, failure); err != nil {
+		return err
+	}
+	if failure != nil {
+		err = failure
+	}
+	metrics.PhaseTotal.Ended(kindOf(c), r.CreatedAt, err)
+	return nil
+}
+
+// launches reports whether a request brings a cluster up.
+func launches(r domain.Request) bool {
+	return r.ClusterID != "" && (r.Name == domain.RequestLaunch || r.Name == domain.RequestStart)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
+	"github.com/aloft-run/aloft/internal/metrics"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/redact"
 	"github.com/aloft-run/aloft/internal/task"
@@ -25,7 +26,9 @@ type Plan struct {
 // Plan finds the places for a launch or a start.
 func (a *Activities) Plan(ctx context.Context, requestID string) (plan Plan, err error) {
 	err = a.step(ctx, requestID, func(ctx context.Context, w *work) error {
+		start := time.Now()
 		plan, err = a.plan(ctx, w)
+		metrics.PhasePlan.Ended("", start, err)
 		return err
 	})
 	return plan, err

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"go.temporal.io/sdk/activity"
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
+	"github.com/aloft-run/aloft/internal/metrics"
 	"github.com/aloft-run/aloft/internal/progress"
 )
 
@@ -72,7 +74,9 @@ func (a *Activities) create(ctx context.Context, w *work, held domain.Allocation
 	if activity.GetInfo(ctx).Attempt == 1 {
 		progress.Phase(ctx, "Provisioning %s on %s", held.Placement.Size(), held.Placement.Infra())
 	}
+	start := time.Now()
 	seen, err := site.Create(ctx, order)
+	metrics.PhaseProvision.Ended(held.Placement.Kind, start, err)
 	// Temporal may have given up on this attempt and gone on, even to the release.
 	ctx = context.WithoutCancel(ctx)
 	if now, err := a.Store.Allocation(ctx, held.ID); err == nil && now.State == domain.AllocationReleased {
@@ -103,6 +107,7 @@ func (a *Activities) arrived(ctx context.Context, r domain.Request) (bool, error
 	case held == nil:
 		return false, domain.Errorf(domain.ErrUnavailable, "the nodes were given back")
 	case held.State == domain.AllocationRunning:
+		metrics.PhaseNodes.Ended(held.Placement.Kind, held.CreatedAt, nil)
 		progress.Done(ctx, held.CreatedAt, "Cluster %s is up on %s", c.Name, held.Placement.Infra())
 		return true, nil
 	case held.State.Live():
@@ -131,6 +136,7 @@ func (a *Activities) Retreat(ctx context.Context, requestID, why string) error {
 		}
 		why = fmt.Sprintf("No nodes on %s: %s", w.cluster.Placement.Infra(), why)
 		progress.Fail(ctx, "%s", why)
+		metrics.PhaseNodes.Ended(kindOf(w.cluster), w.cluster.Allocation.CreatedAt, domain.Errorf(domain.ErrUnavailable, "%s", why))
 		return a.abandon(ctx, w.cluster, why)
 	})
 }

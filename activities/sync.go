@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -16,6 +17,7 @@ import (
 	"github.com/aloft-run/aloft/internal/filesync"
 	"github.com/aloft-run/aloft/internal/gitsource"
 	"github.com/aloft-run/aloft/internal/infra"
+	"github.com/aloft-run/aloft/internal/metrics"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/task"
 )
@@ -48,7 +50,10 @@ func mountsOf(t *task.Task, workdirOnly bool) []mount {
 }
 
 // sync brings each mount up to date on each of count disks.
-func (a *Activities) sync(ctx context.Context, w *work, mounts []mount, count int, open func(context.Context, int) (infra.Disk, error)) error {
+func (a *Activities) sync(ctx context.Context, w *work, mounts []mount, count int, open func(context.Context, int) (infra.Disk, error)) (err error) {
+	if len(mounts) > 0 {
+		defer func(start time.Time) { metrics.PhaseSync.Ended(kindOf(w.cluster), start, err) }(time.Now())
+	}
 	for _, m := range mounts {
 		id := w.spec.Uploads[m.source]
 		if m.repo != nil {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/aloft-run/aloft/internal/auth"
 	"github.com/aloft-run/aloft/internal/config"
+	"github.com/aloft-run/aloft/internal/health"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/logs"
 	"github.com/aloft-run/aloft/internal/metrics"
@@ -40,6 +41,8 @@ type Options struct {
 	Pools   poolcatalog.Catalog
 	Prompts *prompt.Desk
 	Metrics *metrics.Metrics
+	// Health has the process's checks. Nil is that of one which is still starting.
+	Health *health.Monitor
 	// Auth identifies callers. Nil has the default settings.
 	Auth *auth.Authenticator
 	// HostNames lists what the server may be called besides the settings' names, such as those of its certificate. It may be nil.
@@ -59,7 +62,8 @@ type server struct {
 	Options
 	browsers    browsers
 	failures    failures
-	sshSessions atomic.Int64 // that are open
+	sshSessions atomic.Int64  // that are open
+	dumping     chan struct{} // full while a debug dump is made
 }
 
 // New returns the API's handler. It fails if a plugin's route clashes with another.
@@ -72,13 +76,16 @@ func newTable(o Options) table {
 	if o.Auth == nil {
 		o.Auth = auth.New(auth.Options{Store: o.Store})
 	}
-	s := &server{Options: o, failures: failures{limit: rate.NewLimiter(rate.Every(failurePause), failureBurst)}}
+	if o.Health == nil {
+		o.Health = health.New(o.Log)
+	}
+	s := &server{Options: o, dumping: make(chan struct{}, 1), failures: failures{limit: rate.NewLimiter(rate.Every(failurePause), failureBurst)}}
 	e := echo.New()
 	e.HTTPErrorHandler = s.renderError
-	e.Use(s.measure, s.logCall, middleware.RecoverWithConfig(middleware.RecoverConfig{
+	e.Use(identifyCall, s.measure, s.logCall, middleware.RecoverWithConfig(middleware.RecoverConfig{
 		DisableStackAll: true, DisableErrorHandler: true,
-		LogErrorFunc: func(_ echo.Context, err error, stack []byte) error {
-			s.Log.Error("a handler panicked", zap.Error(err), zap.ByteString("stack", stack))
+		LogErrorFunc: func(c echo.Context, err error, stack []byte) error {
+			s.Log.Error("a handler panicked", zap.String("request", callID(c)), zap.Error(err), zap.ByteString("stack", stack))
 			return err
 		},
 	}), negotiate, s.guardBrowsers)
@@ -113,7 +120,7 @@ func (s *server) logCall(next echo.HandlerFunc) echo.HandlerFunc {
 			c.Error(err)
 		}
 		// The route, not the URL: a query may hold a sign-in code.
-		s.Log.Debug("call", zap.String("method", c.Request().Method), zap.String("route", c.Path()),
+		s.Log.Debug("call", zap.String("request", callID(c)), zap.String("method", c.Request().Method), zap.String("route", c.Path()),
 			zap.Int("status", c.Response().Status), zap.Duration("took", time.Since(start)))
 		return nil
 	}
@@ -129,6 +136,11 @@ func (s *server) health(c echo.Context) error {
 	switch refused, ok := errors.AsType[*echo.HTTPError](err); {
 	case err == nil:
 		health.User = &rest.User{ID: cred.User.ID, Name: cred.User.Name}
+		work, err := s.Health.Work(c.Request().Context(), s.Store)
+		if err != nil {
+			return err
+		}
+		health.Work = &work
 	case !ok || refused.Code != http.StatusUnauthorized:
 		return err
 	case c.Request().Header.Get(rest.HeaderAPIVersion) != "": // a client, where a mere probe sends no version

@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/labstack/echo/v4"
+	"go.uber.org/zap"
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/rest"
@@ -95,13 +96,9 @@ func answer[R any](s *server, c echo.Context, name domain.RequestName, result R,
 
 // newRequest begins the request that a call makes.
 func newRequest(c echo.Context, name domain.RequestName) (domain.Request, error) {
-	r := domain.Request{ID: uuid.NewString(), Name: name, Owner: caller(c), Workspace: domain.DefaultWorkspace}
-	if key := c.Request().Header.Get(rest.HeaderIdempotencyKey); key != "" {
-		id, err := uuid.Parse(key)
-		if err != nil {
-			return r, invalid("%s must be a UUID", rest.HeaderIdempotencyKey)
-		}
-		r.ID = id.String()
+	r := domain.Request{ID: callID(c), Name: name, Owner: caller(c), Workspace: domain.DefaultWorkspace}
+	if key := c.Request().Header.Get(rest.HeaderIdempotencyKey); key != "" && uuid.Validate(key) != nil {
+		return r, invalid("%s must be a UUID", rest.HeaderIdempotencyKey)
 	}
 	return r, nil
 }
@@ -178,6 +175,9 @@ func (s *server) accepted(c echo.Context, r domain.Request, err error) error {
 		return err
 	}
 	c.Response().Header().Set(rest.HeaderRequestID, r.ID)
+	if !r.Status.Finished() {
+		s.Log.Named("api").Info("a request is accepted", zap.String("request", r.ID), zap.String("name", string(r.Name)), zap.String("user", r.Owner.Name))
+	}
 	if r.Error != nil {
 		noteOutcome(c.Request().Context(), r.Error)
 	}

@@ -66,8 +66,8 @@ func (s *server) renderError(err error, c echo.Context) {
 		status = http.StatusInsufficientStorage
 		problem = rest.Problem{Type: domain.ErrDiskFull, Detail: "the server's disk is full, so nothing was done; free some space there and try again"}
 	default:
-		s.Log.Error("a call failed", zap.String("route", c.Path()), zap.Error(err))
-		problem.Detail = "the server failed: " + problem.Detail + "; `aloft api logs --server-logs` may say more"
+		s.Log.Error("a call failed", zap.String("request", callID(c)), zap.String("route", c.Path()), zap.Error(err))
+		problem.Detail = "the server failed: " + problem.Detail + "; `aloft api logs --server-logs` may say more, in a line with " + callID(c)
 	}
 	if status == http.StatusUnauthorized {
 		s.challenge(c)

@@ -10,6 +10,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/rest"
 )
 
 var crossOrigin = http.NewCrossOriginProtection()
@@ -21,6 +22,9 @@ func (s *server) guardBrowsers(next echo.HandlerFunc) echo.HandlerFunc {
 		request, reply := c.Request(), c.Response().Header()
 		reply.Set(echo.HeaderXFrameOptions, "DENY")
 		reply.Set(echo.HeaderContentSecurityPolicy, "frame-ancestors 'none'")
+		if c.Path() == rest.PathLive || c.Path() == rest.PathReady { // a balancer asks by whatever name it has, and anyone may
+			return next(c)
+		}
 		if host := (&url.URL{Host: request.Host}).Hostname(); !s.answersTo(host) {
 			return domain.Errorf(domain.ErrForbidden, "this server does not answer to the name %.80q; if that is its name, "+
 				"add it to the setting auth.allowed_hosts and restart the server", host)

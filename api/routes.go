@@ -24,6 +24,10 @@ func (t table) routes() {
 func (t table) serverRoutes() {
 	s := t.server
 	t.add("GET /api/health", public, s.health)
+	for path, probe := range s.Health.Probes() {
+		t.add("GET "+path, public, echo.WrapHandler(probe))
+	}
+	t.add("POST "+rest.PathDebugDump, users(aCluster).as("debug.dump"), bind(s.debugDump))
 	t.add("GET /api/get", viewers(aRequest), s.getRequest)
 	t.add("GET /api/stream", viewers(aRequest), s.streamRequest)
 	t.add("GET /api/status", viewers(aRequest), s.listRequests)

@@ -98,6 +98,9 @@ func (s *server) streamRequest(c echo.Context) error {
 	if r.Owner.ID == caller(c).ID {
 		defer s.Prompts.Attend(r.ID)()
 	}
+	if follow && !r.Status.Finished() {
+		go s.explainWait(c.Request().Context(), r.ID)
+	}
 	return s.streamRequestLog(c, r.ID, v)
 }
 

@@ -42,7 +42,7 @@ func TestEveryRouteHasARuleAndKeepsToIt(t *testing.T) {
 		require.False(t, r.least == domain.RoleViewer && r.action != "" && r.about != aUser && r.about != aToken && r.about != ownToken,
 			"%s changes something, and is open to viewers", route)
 	}
-	require.ElementsMatch(t, []string{"GET /api/health"}, open, "these answer anyone")
+	require.ElementsMatch(t, []string{"GET /api/health", "GET /livez", "GET /readyz"}, open, "these answer anyone")
 }
 
 // probe is a call about one of bob's things.
@@ -66,6 +66,7 @@ func probes(l *lab) map[string]probe {
 		"GET /logs/:cluster/:job":   {path: "/logs/" + launch.ClusterID + "/1"},
 		"GET " + rest.PathSSHAccess: {path: rest.PathSSHAccess + "?cluster_name=dev"},
 		"POST /jobs/cancel":         {body: fmt.Sprintf(`{"job_ids": [%d]}`, job)},
+		"POST /debug/dump":          {body: `{"cluster_names": ["dev"]}`},
 		"POST /jobs/events":         {body: managed},
 		"POST /jobs/logs":           {body: managed},
 		"POST /jobs/wait":           {body: managed},

@@ -7,6 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/aloft-run/aloft/activities"
+	"github.com/aloft-run/aloft/internal/health"
 	"github.com/aloft-run/aloft/internal/store"
 )
 
@@ -24,8 +25,9 @@ func admit(ctx context.Context, steps *activities.Activities) {
 	changed, stop := steps.Store.Watch(store.AdmissionTopic)
 	defer stop()
 	for {
-		start := time.Now()
+		start, turn := time.Now(), health.Begin(ctx, "admitter")
 		waiting, err := steps.Store.AdmitJobs(ctx, steps.Limits)
+		turn.End()
 		if err != nil && ctx.Err() == nil {
 			steps.Log.Warn("cannot admit jobs", zap.Error(err))
 		}

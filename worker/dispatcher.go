@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/health"
 	"github.com/aloft-run/aloft/internal/store"
 	temporalconfig "github.com/aloft-run/aloft/temporal-config"
 	"github.com/aloft-run/aloft/workflows"
@@ -73,6 +74,8 @@ func (d *dispatcher) run(ctx context.Context) {
 
 // dispatch wakes the workflows that have news. A sweep also makes sure that the others run.
 func (d *dispatcher) dispatch(ctx context.Context, sweep bool) error {
+	turn := health.Begin(ctx, "dispatcher")
+	defer turn.End()
 	errands, err := d.errands(ctx)
 	if err != nil {
 		return err
@@ -85,6 +88,7 @@ func (d *dispatcher) dispatch(ctx context.Context, sweep bool) error {
 		last, known := d.told[e.options.ID]
 		news := !known || last != e.revision
 		calls.Go(func() error {
+			defer turn.Advance()
 			if news || sweep {
 				ctx, cancel := context.WithTimeout(ctx, callTimeout)
 				defer cancel()
@@ -109,25 +113,25 @@ func (d *dispatcher) errands(ctx context.Context) ([]errand, error) {
 	jobs, err3 := d.store.BusyJobs(ctx)
 	var errands []errand
 	for _, j := range jobs {
-		id := fmt.Sprintf("job/%d-%s/%s", j.ID, j.Name, j.UID)
+		id := domain.JobWorkflowID(j.ID, j.Name, j.UID)
 		options := startOptions(id, fmt.Sprintf("Managed job %d, %s", j.ID, j.Name), j.Owner, temporalconfig.JobKey, strconv.Itoa(j.ID))
 		errands = append(errands, errand{options, j.Revision, d.starter(workflows.ManagedJob, j.ID)})
 	}
 	for _, c := range clusters {
-		options := startOptions("cluster/"+c.Name+"/"+c.ID, "Cluster "+c.Name, c.Owner, temporalconfig.ClusterKey, c.Name)
+		options := startOptions(domain.ClusterWorkflowID(c.Name, c.ID), "Cluster "+c.Name, c.Owner, temporalconfig.ClusterKey, c.Name)
 		errands = append(errands, errand{options, c.Revision, d.starter(workflows.Cluster, workflows.ClusterInput{ID: c.ID, Name: c.Name})})
 	}
 	for _, r := range inquiries {
 		_, name, _ := strings.Cut(string(r.Name), ".")
-		id, summary, run := "inquiry/"+name+"/"+r.ID, "Ask the sites: "+name, workflows.Inquiry
+		summary, run := "Ask the sites: "+name, workflows.Inquiry
 		switch pools := cmp.Or(domain.Some(r.Params.Names, ", "), "all pools"); r.Name {
 		case domain.RequestPoolUp:
-			id, summary, run = "pool/up/"+r.ID, "Deploy "+pools, workflows.NodePoolDeploy
+			summary, run = "Deploy "+pools, workflows.NodePoolDeploy
 		case domain.RequestPoolDown:
-			id, summary, run = "pool/down/"+r.ID, "Tear down "+pools, workflows.NodePoolTeardown
+			summary, run = "Tear down "+pools, workflows.NodePoolTeardown
 		}
 		errands = append(errands, errand{
-			options: startOptions(id, summary, r.Owner.Name, temporalconfig.ClusterKey, r.ClusterName),
+			options: startOptions(r.WorkflowID(), summary, r.Owner.Name, temporalconfig.ClusterKey, r.ClusterName),
 			start: func(ctx context.Context, options client.StartWorkflowOptions, _ bool) error {
 				_, err := d.temporal.ExecuteWorkflow(ctx, options, run, r.ID)
 				return err

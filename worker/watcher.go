@@ -11,6 +11,7 @@ import (
 
 	"github.com/aloft-run/aloft/activities"
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/health"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/store"
 )
@@ -67,6 +68,7 @@ func (w *watcher) run(ctx context.Context) {
 
 // align starts and stops watches to match the allocations in the store.
 func (w *watcher) align(ctx context.Context) error {
+	defer health.Begin(ctx, "watcher").End()
 	news, err := w.Store.AllocationsSince(ctx, w.revision)
 	if err != nil {
 		return err

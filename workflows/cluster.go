@@ -62,6 +62,7 @@ func (c *cluster) carryOut(ctx workflow.Context, order activities.Order) error {
 		return c.step(ctx, "collect and release", nil, steps.Settle, c.ID)
 	}
 	workflow.SetCurrentDetails(ctx, "Carrying out "+string(order.Name))
+	note(ctx, order.Request, "carrying out an order", "name", string(order.Name))
 	var err error
 	switch order.Name {
 	case domain.RequestLaunch, domain.RequestStart:

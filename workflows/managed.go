@@ -16,6 +16,7 @@ func ManagedJob(ctx workflow.Context, id int) error {
 	if err := workflow.ExecuteLocalActivity(quick(ctx), steps.Outline, id).Get(ctx, &outline); err != nil {
 		return err
 	}
+	j.request = outline.Request
 	if outline.Parallel {
 		return j.runGroup(ctx, outline.Tasks)
 	}
@@ -28,7 +29,8 @@ func ManagedJob(ctx workflow.Context, id int) error {
 }
 
 type managedJob struct {
-	id int
+	id      int
+	request string // that submitted it
 	*waker
 }
 
@@ -46,6 +48,9 @@ func (j managedJob) runTask(ctx workflow.Context, task int) error {
 			return err
 		}
 		workflow.SetCurrentDetails(ctx, fmt.Sprintf("Task %d, attempt %d: %s", task, move.Attempt, move.Kind))
+		if move.Kind != activities.MoveWait {
+			note(ctx, j.request, "a managed task moves on", "task", task, "attempt", move.Attempt, "move", string(move.Kind))
+		}
 		switch move.Kind {
 		case activities.MoveLaunch:
 			j.supervise(ctx, seen, cancelling, func(ctx workflow.Context) error {

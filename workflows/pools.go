@@ -13,6 +13,7 @@ const hostsAtOnce = 128
 
 // NodePoolDeploy enrols the hosts that pools list and retires those that they no longer do, side by side.
 func NodePoolDeploy(ctx workflow.Context, request string) error {
+	note(ctx, request, "deploying pools")
 	var todo activities.HostWork
 	err := workflow.ExecuteActivity(slow(ctx, "read the pools"), steps.PlanDeploy, request).Get(ctx, &todo)
 	if err == nil {
@@ -26,6 +27,7 @@ func NodePoolDeploy(ctx workflow.Context, request string) error {
 
 // NodePoolTeardown removes hosts from their pools, side by side, and leaves nothing on them.
 func NodePoolTeardown(ctx workflow.Context, request string) error {
+	note(ctx, request, "tearing pools down")
 	var todo activities.HostWork
 	err := workflow.ExecuteActivity(slow(ctx, "close the hosts"), steps.PlanTeardown, request).Get(ctx, &todo)
 	if err == nil {

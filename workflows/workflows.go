@@ -54,6 +54,11 @@ func quick(ctx workflow.Context) workflow.Context {
 	return workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{StartToCloseTimeout: time.Minute, RetryPolicy: persist})
 }
 
+// note writes a line in the server's log, marked with the request that the work is for.
+func note(ctx workflow.Context, request, message string, pairs ...any) {
+	workflow.GetLogger(ctx).Info(message, append([]any{"request", request}, pairs...)...)
+}
+
 // failureOf returns what to tell the user of a step's error. It is nil for success,
 // and for an accident of ours, such as a worker's shutdown, which must decide nothing.
 func failureOf(ctx workflow.Context, err error) *domain.Error {
@@ -99,6 +104,7 @@ func (w *waker) conclude(ctx workflow.Context, request string, err error) error 
 
 // Inquiry answers a request that only asks the sites something: a check, a refresh or a dry run.
 func Inquiry(ctx workflow.Context, request string) error {
+	note(ctx, request, "answering a request")
 	err := workflow.ExecuteActivity(slow(ctx, "ask the sites"), steps.Inquire, request).Get(ctx, nil)
 	return finishIfFailed(ctx, request, err)
 }

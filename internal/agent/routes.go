@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"io"
+	"log/slog"
 	"net/http"
 	"strconv"
 	"sync"
@@ -37,9 +38,22 @@ func (a *agent) routes() http.Handler {
 		wire.PathFate:      wire.Handle(a.awaitFate),
 		wire.PathVisits:    wire.Handle(a.sessions.WatchVisits),
 	} {
+		if path == wire.PathSubmit || path == wire.PathCancel || path == wire.PathShutdown || path == wire.PathSyncApply {
+			handler = logged(handler)
+		}
 		mux.Handle("POST "+path, handler)
 	}
 	return mux
+}
+
+// logged notes which request a call that changes something serves.
+func logged(handler http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if id := r.Header.Get(wire.HeaderRequest); id != "" {
+			slog.Info("the server calls", "request", id, "path", r.URL.Path)
+		}
+		handler(w, r)
+	}
 }
 
 // action adapts a call that has no result.

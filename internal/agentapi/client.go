@@ -197,6 +197,9 @@ func post[In any](ctx context.Context, c *Client, path string, in In, rest io.Re
 	if err != nil {
 		return nil, err
 	}
+	if id, ok := ctx.Value(requestKey{}).(string); ok {
+		req.Header.Set(wire.HeaderRequest, id)
+	}
 	resp, err := c.transport.RoundTrip(req)
 	if err != nil {
 		return nil, fmt.Errorf("call the agent's %s: %w", path, err)

@@ -44,6 +44,8 @@ type RankSpec struct {
 	Script  string            `json:"script"`
 	Env     map[string]string `json:"env"`               // laid over the agent's own
 	Secrets []string          `json:"secrets,omitempty"` // values to hide in the output
+	// Request is as in [Job].
+	Request string `json:"request,omitempty"`
 	// Attempt is set for a managed job. The node gives the script its checkpoint folder, and watches the fence.
 	Attempt *AttemptID `json:"attempt,omitempty"`
 	// Signal is the one that a [RankWarning] may bring, besides TERM.

@@ -73,6 +73,8 @@ type Job struct {
 	Run      string            `json:"run,omitempty"`
 	Envs     map[string]string `json:"envs,omitempty"`
 	Secrets  map[string]string `json:"secrets,omitempty"`
+	// Request is the id of the one that submitted it, for the agents' logs.
+	Request string `json:"request,omitempty"`
 	// Managed is set for an attempt at a managed task.
 	Managed *Managed `json:"managed,omitempty"`
 }

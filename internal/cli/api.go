@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -94,6 +95,7 @@ type serverInfo struct {
 	Commit     string      `json:"commit"`
 	User       *rest.User  `json:"user"`
 	Role       domain.Role `json:"role,omitempty"`
+	Work       *rest.Work  `json:"work,omitempty"`
 }
 
 func (a *app) apiInfoCommand() *cobra.Command {
@@ -101,7 +103,8 @@ func (a *app) apiInfoCommand() *cobra.Command {
 		Use:   "info",
 		Short: "Show which server is in use",
 		Long: `Show the server's endpoint, pid, status and version, and your name and role there. This never starts a server.
-The status is healthy, needs_auth, starting, stopped or unreachable; the exit code is 1 unless it is healthy.`,
+The status is healthy, needs_auth, starting, stopped or unreachable; the exit code is 1 unless it is healthy.
+A line "work" appears while requests are accepted but not picked up, and says why.`,
 		Args: needs(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := a.connectWith(client.Options{}); err != nil {
@@ -140,6 +143,7 @@ func (a *app) serverInfo(ctx context.Context) (serverInfo, error) {
 		return info, err
 	}
 	info.Status, info.Version, info.APIVersion, info.Commit, info.User = health.Status, health.Version, health.APIVersion, health.Commit, health.User
+	info.Work = health.Work
 	caller, err := a.client.Identify(ctx, target) // a failure says why a token is no good
 	if info.Role = caller.Role; health.Status != rest.Healthy {
 		return info, cmp.Or(err, errors.New("the server does not accept your token; run `aloft api login`"))
@@ -168,6 +172,13 @@ func (info serverInfo) text() string {
 		add("user", info.User.Name)
 	}
 	add("role", string(info.Role))
+	if work := info.Work; work != nil && work.Problem != "" {
+		text := "held up: " + work.Problem
+		if work.Unstarted > 0 {
+			text += fmt.Sprintf("; unstarted requests: %d, the oldest for %s", work.Unstarted, formatDuration(time.Duration(work.OldestSeconds*float64(time.Second))))
+		}
+		add("work", text)
+	}
 	return strings.Join(lines, "\n")
 }
 

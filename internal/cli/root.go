@@ -131,7 +131,7 @@ With no endpoint set, the first command that needs a server starts a local one.`
 		a.auditCommand(),
 	)
 	root.AddCommand(a.bridgeCommand())
-	root.AddCommand(a.checkCommand(), a.loginCommand(), a.showGPUsCommand("show-gpus"), a.gpusCommand(), a.apiCommand(), a.versionCommand(), a.completionCommand())
+	root.AddCommand(a.checkCommand(), a.loginCommand(), a.showGPUsCommand("show-gpus"), a.gpusCommand(), a.apiCommand(), a.debugDumpCommand(), a.versionCommand(), a.completionCommand())
 	a.workspaceFlags(root)
 	return root
 }

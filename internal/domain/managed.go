@@ -79,7 +79,8 @@ type ManagedJob struct {
 	HoldOnFailure time.Duration
 	Command       string
 	SubmittedAt   time.Time
-	Revision      int64 // grows whenever its workflow has something new to read
+	RequestID     string // of its submission
+	Revision      int64  // grows whenever its workflow has something new to read
 	Tasks         []ManagedTask
 }
 

@@ -30,6 +30,7 @@ const (
 	RequestJobsLaunch RequestName = "sky.jobs.launch" // checks a managed job
 	RequestCapacity   RequestName = "aloft.capacity"
 	RequestLogin      RequestName = "aloft.login"
+	RequestInspect    RequestName = "aloft.inspect" // asks Temporal about the workflows that it names, for a debug dump
 
 	RequestEndpoints       RequestName = "sky.endpoints"
 	RequestKubernetesGPUs  RequestName = "sky.realtime_kubernetes_gpu_availability"

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/metrics"
 	"github.com/aloft-run/aloft/internal/relay"
 )
 
@@ -81,7 +82,18 @@ func (k *Keeper) Asked() bool {
 func (k *Keeper) Forgive() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.needsLogin, k.failures, k.notBefore, k.unanswered = false, 0, time.Time{}, time.Time{}
+	k.setNeedsLogin(false)
+	k.failures, k.notBefore, k.unanswered = 0, time.Time{}, time.Time{}
+}
+
+// setNeedsLogin keeps the process's count in step, under mu.
+func (k *Keeper) setNeedsLogin(needs bool) {
+	if needs && !k.needsLogin {
+		metrics.LinksNeedingLogin.Inc()
+	} else if !needs && k.needsLogin {
+		metrics.LinksNeedingLogin.Dec()
+	}
+	k.needsLogin = needs
 }
 
 // Drop ends the present link, or the login under way, as if the site had.
@@ -101,6 +113,7 @@ func (k *Keeper) Close() error {
 	k.end()
 	k.mu.Unlock()
 	k.running.Wait()
+	k.Forgive() // it waits for nobody now
 	return nil
 }
 
@@ -199,6 +212,9 @@ func (k *Keeper) live(caller context.Context, a *attempt, pause time.Duration, t
 	l := newLogin(a.life, caller, k.options, sync.OnceFunc(func() { close(a.asking) }))
 	a.client, a.err = l.connect(terminalFirst)
 	asked := isClosed(a.asking)
+	if k.life.Err() == nil {
+		metrics.LoggedIn(a.err)
+	}
 	if a.err != nil {
 		if k.life.Err() != nil {
 			a.err = ErrClosed
@@ -208,8 +224,10 @@ func (k *Keeper) live(caller context.Context, a *attempt, pause time.Duration, t
 		return
 	}
 	k.mu.Lock()
-	k.needsLogin, a.expiring = false, l.certificate
+	k.setNeedsLogin(false)
+	a.expiring = l.certificate
 	k.mu.Unlock()
+	metrics.LinksUp.Inc()
 	close(a.done)
 	k.announce(false)
 
@@ -217,6 +235,9 @@ func (k *Keeper) live(caller context.Context, a *attempt, pause time.Duration, t
 	select {
 	case <-a.client.Done():
 	case <-a.life.Done():
+	}
+	if metrics.LinksUp.Dec(); k.life.Err() == nil {
+		metrics.LinkDrops.Inc()
 	}
 	a.client.Close()
 	var failure error
@@ -230,7 +251,7 @@ func (k *Keeper) live(caller context.Context, a *attempt, pause time.Duration, t
 func (k *Keeper) retire(a *attempt, asked bool, failure error, reached bool) {
 	k.mu.Lock()
 	changed := asked && !k.needsLogin
-	k.needsLogin = k.needsLogin || asked
+	k.setNeedsLogin(k.needsLogin || asked)
 	if asked && domain.KindOf(failure) == domain.ErrNeedsLogin {
 		k.unanswered = time.Now()
 	}

@@ -17,18 +17,29 @@ const (
 	headerTimeout   = 30 * time.Second
 )
 
-// Publish serves the metrics on a loopback port of their own, with no token, if
-// SkyPilot's variable asks for that. Port 0 is SkyPilot's.
-func (m *Metrics) Publish(port uint16) (stop func(), err error) {
-	if value := os.Getenv(enabledVariable); value != "1" && !strings.EqualFold(value, "true") {
-		return func() {}, nil
+// Publish is [Metrics.Listen] with no address and no probes.
+func (m *Metrics) Publish(port uint16) (stop func(), err error) { return m.Listen("", port, nil) }
+
+// Listen serves the metrics and the probes, which are by path, with no token. Given no address, it does so
+// only if SkyPilot's variable asks for that: on loopback at the port, of which 0 is SkyPilot's.
+func (m *Metrics) Listen(address string, port uint16, probes map[string]http.Handler) (stop func(), err error) {
+	advice := "give --metrics a free HOST:PORT of this machine"
+	if address == "" {
+		if value := os.Getenv(enabledVariable); value != "1" && !strings.EqualFold(value, "true") {
+			return func() {}, nil
+		}
+		address = "127.0.0.1:" + strconv.Itoa(int(cmp.Or(port, defaultPort)))
+		advice = "set api_server.metrics_port to a free port, or unset " + enabledVariable
 	}
-	listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(int(cmp.Or(port, defaultPort))))
+	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return nil, fmt.Errorf("cannot serve metrics: %w; set api_server.metrics_port to a free port, or unset %s", err, enabledVariable)
+		return nil, fmt.Errorf("cannot serve metrics: %w; %s", err, advice)
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET "+Path, m)
+	for path, probe := range probes {
+		mux.Handle("GET "+path, probe)
+	}
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: headerTimeout}
 	go func() { _ = server.Serve(listener) }() // it ends only when we close it
 	return func() { server.Close() }, nil

@@ -1,5 +1,6 @@
-// Package metrics holds the server's Prometheus metrics. Their names and labels
-// are SkyPilot's, so that dashboards and alerts made for it keep working.
+// Package metrics holds the server's Prometheus metrics. Those of calls and WebSockets have
+// SkyPilot's names and labels, so that dashboards and alerts made for it keep working.
+// The others begin with aloft_.
 package metrics
 
 import (
@@ -7,12 +8,14 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/common/expfmt"
 )
 
 // Path is where metrics are served.
@@ -29,6 +32,7 @@ var methods = []string{http.MethodGet, http.MethodHead, http.MethodPost, http.Me
 type Metrics struct {
 	http.Handler
 
+	registry    *prometheus.Registry
 	requests    *prometheus.CounterVec
 	durations   *prometheus.HistogramVec
 	connections prometheus.Gauge
@@ -42,7 +46,8 @@ func New() *Metrics {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	add, pid, call := promauto.With(registry), prometheus.Labels{"pid": strconv.Itoa(os.Getpid())}, []string{"path", "method", "status"}
 	return &Metrics{
-		Handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		Handler:  promhttp.HandlerFor(prometheus.Gatherers{registry, Process}, promhttp.HandlerOpts{}),
+		registry: registry,
 		requests: add.NewCounterVec(prometheus.CounterOpts{Name: prefix + "requests_total", Help: "Calls answered."}, call),
 		durations: add.NewHistogramVec(prometheus.HistogramOpts{
 			Name: prefix + "request_duration_seconds", Help: "Time taken by calls, other than streams.", Buckets: seconds,
@@ -55,6 +60,16 @@ func New() *Metrics {
 			Name: prefix + "websocket_ssh_latency_seconds", Help: "Round trips to the SSH proxy, as its clients report them.", ConstLabels: pid, Buckets: seconds,
 		}),
 	}
+}
+
+// Text returns what a scrape would get.
+func (m *Metrics) Text() string {
+	var text strings.Builder
+	families, _ := prometheus.Gatherers{m.registry, Process}.Gather() // what could be gathered will do
+	for _, family := range families {
+		_, _ = expfmt.MetricFamilyToText(&text, family)
+	}
+	return text.String()
 }
 
 // Call is a call that has been answered.

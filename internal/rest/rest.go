@@ -59,7 +59,7 @@ type Problem struct {
 	Type   domain.ErrorKind `json:"type,omitempty"` // ours
 }
 
-// Health is the result of GET /api/health, the one route that needs no token.
+// Health is the result of GET /api/health, which needs no token.
 type Health struct {
 	Status                     string `json:"status"` // "healthy", or "needs_auth" without a valid token
 	APIVersion                 string `json:"api_version"`
@@ -70,6 +70,7 @@ type Health struct {
 	BasicAuthEnabled           bool   `json:"basic_auth_enabled"`
 	ServiceAccountTokenEnabled bool   `json:"service_account_token_enabled"`
 	IngressBasicAuthEnabled    bool   `json:"ingress_basic_auth_enabled"`
+	Work                       *Work  `json:"work,omitempty"` // ours, for a caller who is signed in
 }
 
 // The values of [Health.Status].

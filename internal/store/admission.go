@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/metrics"
 )
 
 const (
@@ -95,6 +96,7 @@ func (t *tx) load() (load, error) {
 // AdmitJobs starts as many waiting jobs as the limits allow: the highest priority first, and then
 // the earliest. A job whose user, sites or line are full holds up no other. It reports whether any still waits.
 func (s *Store) AdmitJobs(ctx context.Context, limits Limits) (waiting bool, err error) {
+	defer metrics.Query("admission")()
 	kinds, err := all(s.read(ctx), func(c *candidate) []any { return []any{&c.owner, asJSON(&c.sites), &c.line, &c.priority} },
 		`SELECT `+personOf("m.owner")+`, sites, line, MAX(priority) FROM managed_jobs m WHERE state = 'WAITING' GROUP BY owner, sites, line`)
 	if len(kinds) == 0 {

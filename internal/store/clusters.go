@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/metrics"
 )
 
 const live = `c.status <> 'TERMINATED'`
@@ -87,6 +88,7 @@ type ClusterFilter struct {
 
 // Clusters lists clusters, the last launched first.
 func (s *Store) Clusters(ctx context.Context, cf ClusterFilter) ([]domain.Cluster, error) {
+	defer metrics.Query("clusters")()
 	f := andNotIn(where(live), "c.workspace", cf.Hidden)
 	if cf.Owner != "" {
 		f.and("c.owner = ?", cf.Owner)
@@ -177,6 +179,7 @@ const busyClusters = `SELECT cluster_id FROM requests WHERE finished_at = 0
 
 // BusyClusters lists the clusters that have an unfinished order, or an allocation to clear away.
 func (s *Store) BusyClusters(ctx context.Context) ([]Busy, error) {
+	defer metrics.Query("dispatch_clusters")()
 	return all(s.read(ctx), func(b *Busy) []any { return []any{&b.ID, &b.Name, &b.Owner, &b.Revision} },
 		`SELECT c.id, c.name, u.name, c.revision FROM clusters c JOIN users u ON u.id = c.owner WHERE c.job_id = 0 AND c.id IN (`+busyClusters+`)`)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/metrics"
 )
 
 // TaskQuery selects, orders and pages managed tasks. Its zero fields select all.
@@ -85,6 +86,7 @@ func (q TaskQuery) filter() (f *filter, counted bool) {
 
 // Tasks returns a page of managed tasks.
 func (s *Store) Tasks(ctx context.Context, q TaskQuery) (page TaskPage, err error) {
+	defer metrics.Query("managed_jobs")()
 	db, owned := s.read(ctx), q.owned()
 	sums, err := all(db, itself[int], `SELECT COALESCE(SUM(t.tasks), 0) FROM task_counts t`+owned.String(), owned.args...)
 	if page.Unfiltered, err = first(sums, err, nil); err != nil {

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/metrics"
 )
 
 // unsettledJob is the opposite of [domain.Job.Settled], spelled as in its index.
@@ -45,6 +46,7 @@ type JobFilter struct {
 
 // Jobs lists a cluster's jobs, newest first.
 func (s *Store) Jobs(ctx context.Context, clusterID string, jf JobFilter) ([]domain.Job, error) {
+	defer metrics.Query("cluster_jobs")()
 	f := where("j.cluster_id = ?", clusterID)
 	andIn(f, "j.id", jf.IDs)
 	if jf.Owner != "" {

@@ -8,10 +8,11 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/metrics"
 )
 
 const (
-	jobColumns = `m.id, m.uid, m.name, u.id, u.name, u.role, m.workspace, m.priority, m.parallel, m.state, m.site, m.hold, m.command, m.submitted_at, m.revision,
+	jobColumns = `m.id, m.uid, m.name, u.id, u.name, u.role, m.workspace, m.priority, m.parallel, m.state, m.site, m.hold, m.command, m.submitted_at, m.revision, m.request_id,
 		t.job_id, t.position, t.name, t.task_id, t.resources, t.is_primary, t.linger, t.status, t.attempt, t.recoveries, t.restarts,
 		t.placement, t.cluster_name, t.started_at, t.resumed_at, t.ended_at, t.ran, t.details, t.failure, t.exit_code`
 	jobTables = ` JOIN managed_jobs m ON m.id = t.job_id JOIN users u ON u.id = m.owner`
@@ -29,7 +30,7 @@ func taskColumns(r *TaskRow) []any {
 	j, t := &r.Job, &r.Task
 	return []any{
 		&j.ID, &j.UID, &j.Name, &j.Owner.ID, &j.Owner.Name, &j.Owner.Role, &j.Workspace, &j.Priority, &j.Parallel, &j.State, &j.Site,
-		&j.HoldOnFailure, &j.Command, micros{&j.SubmittedAt}, &j.Revision,
+		&j.HoldOnFailure, &j.Command, micros{&j.SubmittedAt}, &j.Revision, &j.RequestID,
 		&t.JobID, &t.Index, &t.Name, &t.SpecID, &t.Resources, &t.Primary, &t.Linger, &t.Status, &t.Attempt, &t.Recoveries, &t.Restarts,
 		asJSON(&t.Placement), &t.ClusterName, micros{&t.StartedAt}, micros{&t.ResumedAt}, micros{&t.EndedAt}, &t.Ran, &t.Details, &t.Failure, &t.ExitCode,
 	}
@@ -82,9 +83,9 @@ func (s *Store) AdmitJob(ctx context.Context, a Admission, job domain.ManagedJob
 			return err
 		}
 		r.Params.JobIDs = []int{job.ID}
-		t.exec(`INSERT INTO managed_jobs (id, uid, name, owner, workspace, priority, parallel, hold, command, state, submitted_at)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`, job.ID, uuid.NewString(), job.Name, r.Owner.ID, r.Workspace,
-			job.Priority, job.Parallel, job.HoldOnFailure, job.Command, domain.ScheduleInactive, at(t.now))
+		t.exec(`INSERT INTO managed_jobs (id, uid, name, owner, workspace, priority, parallel, hold, command, state, submitted_at, request_id)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)`, job.ID, uuid.NewString(), job.Name, r.Owner.ID, r.Workspace,
+			job.Priority, job.Parallel, job.HoldOnFailure, job.Command, domain.ScheduleInactive, at(t.now), r.ID)
 		for i, task := range job.Tasks {
 			specID, err := s.addTask(t, *r, specs[i])
 			if err != nil {
@@ -173,6 +174,7 @@ type BusyJob struct {
 
 // BusyJobs lists them, in the order of admission.
 func (s *Store) BusyJobs(ctx context.Context) ([]BusyJob, error) {
+	defer metrics.Query("dispatch_jobs")()
 	return all(s.read(ctx), func(b *BusyJob) []any { return []any{&b.ID, &b.UID, &b.Name, &b.Owner, &b.Revision} },
 		`SELECT m.id, m.uid, m.name, u.name, m.revision FROM managed_jobs m JOIN users u ON u.id = m.owner WHERE m.busy ORDER BY m.priority DESC, +m.id`)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/metrics"
 )
 
 // open selects the requests that have not finished, spelled as in their index.
@@ -43,6 +44,7 @@ type RequestFilter struct {
 
 // Requests lists requests, newest first.
 func (s *Store) Requests(ctx context.Context, rf RequestFilter) ([]domain.Request, error) {
+	defer metrics.Query("requests")()
 	f := where("r.job_id = 0")
 	if n := len(rf.Prefixes); n > 0 {
 		var bounds []any
@@ -63,6 +65,7 @@ func (s *Store) Requests(ctx context.Context, rf RequestFilter) ([]domain.Reques
 
 // OpenInquiries lists the unfinished requests that are not orders.
 func (s *Store) OpenInquiries(ctx context.Context) ([]domain.Request, error) {
+	defer metrics.Query("dispatch_requests")()
 	return requests(s.read(ctx), where(open).and(`r.cluster_id = ''`), " ORDER BY r.created_at")
 }
 

@@ -30,7 +30,7 @@ func (h *Head) rankSpec(j agentapi.Job, stage agentapi.Stage, slots []sched.Slot
 	env["SKYPILOT_USER"] = j.User
 	spec := agentapi.RankSpec{
 		ID:     agentapi.RankID{Job: j.ID, Stage: stage},
-		Script: script, Env: env, Secrets: slices.Collect(maps.Values(j.Secrets)),
+		Script: script, Request: j.Request, Env: env, Secrets: slices.Collect(maps.Values(j.Secrets)),
 	}
 	if m := j.Managed; m != nil {
 		spec.Attempt, spec.Signal = new(m.AttemptID()), m.Warning()

@@ -152,6 +152,7 @@ func (h *Head) admit(spec agentapi.Job) error {
 	if err := h.journal.Commit(agentapi.Event{Kind: agentapi.EventJob, Job: spec.ID, Status: domain.JobPending}); err != nil {
 		return err
 	}
+	slog.Info("a job is queued", "request", spec.Request, "job", spec.ID)
 	j := newJob(spec)
 	h.seen[j.ID], h.active[j.ID] = true, j
 	if h.queue == nil {
@@ -205,6 +206,7 @@ func (h *Head) record(j *job, status domain.JobStatus) {
 func (h *Head) finish(j *job, result agentapi.Event) {
 	result.Kind, result.Job = agentapi.EventJob, j.ID
 	h.journal.Record(result)
+	slog.Info("a job has ended", "request", j.Request, "job", j.ID, "status", result.Status)
 	delete(h.active, j.ID)
 	if h.idle.setting.WaitFor != domain.WaitForNone {
 		h.idle.restart()

@@ -120,7 +120,10 @@ func (r *Runner) start(ctx context.Context, k *rank, spec agentapi.RankSpec) err
 		return err
 	}
 	go func() {
+		log := slog.With("request", spec.Request, "job", spec.ID.Job, "stage", spec.ID.Stage, "node", r.config.Rank)
+		log.Info("a script has started", "pid", k.process.PID)
 		code := k.process.Wait().Code
+		log.Info("a script has ended", "code", code)
 		k.oom.Store(code != 0 && oomKills(r.config.MemoryEvents) > kills)
 		output.Close()
 		if spec.ID.Stage.OfTask() {

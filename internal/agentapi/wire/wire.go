@@ -45,6 +45,9 @@ const HeaderCause = "Aloft-End-Cause"
 // HeaderOOM goes with [HeaderExit], and is "true" if the rank failed after an OOM kill on its node.
 const HeaderOOM = "Aloft-Oom"
 
+// HeaderRequest on a call is the id of the user's request that it serves, for the agent's log. An older agent ignores it.
+const HeaderRequest = "Aloft-Request"
+
 // QueryRelease is the parameter of [PathShutdown] that holds the domain.Release. An older agent ignores it.
 const QueryRelease = "release"
 

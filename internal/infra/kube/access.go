@@ -91,6 +91,7 @@ func (k *access) connect(file *clientcmdapi.Config) (err error) {
 	if plugin := k.config.ExecProvider; plugin != nil {
 		plugin.StdinUnavailable, plugin.StdinUnavailableMessage = true, "the Aloft server has no terminal"
 	}
+	k.config.Wrap(func(next http.RoundTripper) http.RoundTripper { return measured{next} })
 	transport, err := rest.TransportFor(k.config)
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/metrics"
 	"github.com/aloft-run/aloft/internal/progress"
 )
 
@@ -35,7 +36,7 @@ func (k *access) command(args ...string) []string {
 }
 
 // kubectl runs a command, and shows it in the request's log.
-func (k *access) kubectl(ctx context.Context, stdin []byte, args ...string) error {
+func (k *access) kubectl(ctx context.Context, stdin []byte, args ...string) (err error) {
 	path, err := findKubectl()
 	if err != nil {
 		return err
@@ -47,6 +48,7 @@ func (k *access) kubectl(ctx context.Context, stdin []byte, args ...string) erro
 	var complaint bytes.Buffer
 	cmd := exec.CommandContext(limited, path, append([]string{"--request-timeout", callTimeout.String()}, argv[1:]...)...)
 	cmd.Stdin, cmd.Stderr, cmd.WaitDelay = bytes.NewReader(stdin), &complaint, time.Second
+	defer func(start time.Time) { metrics.Called("kubernetes", "kubectl "+args[0], start, metrics.OutcomeOf(err)) }(time.Now())
 	err = cmd.Run()
 	if err == nil || ctx.Err() != nil {
 		return cmp.Or(ctx.Err(), err)

@@ -14,6 +14,7 @@ import (
 	"github.com/aloft-run/aloft/internal/agent/slurmjob/jobdir"
 	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/metrics"
 )
 
 const (
@@ -131,7 +132,9 @@ func (c *session) pipe(ctx context.Context, a domain.Allocation, node domain.Nod
 	cmd.Stdin = []byte(port + "\n")
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
+	start := time.Now()
 	conn, err := c.relay.Stream(ctx, cmd)
+	metrics.Called("slurm", "srun", start, metrics.OutcomeOf(err))
 	if err != nil {
 		return nil, err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/infra/slurm/slurmtext"
 	"github.com/aloft-run/aloft/internal/link"
+	"github.com/aloft-run/aloft/internal/metrics"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/relay"
 )
@@ -284,7 +285,13 @@ func (c *session) call(ctx context.Context, argv []string, env ...string) (outco
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	const notFoundByEnv = 127
+	start := time.Now()
 	result, err := c.relay.Run(ctx, cmd)
+	ended := metrics.OutcomeOf(err)
+	if result.ExitCode != 0 {
+		ended = metrics.Refused
+	}
+	metrics.Called("slurm", argv[0], start, ended)
 	if domain.KindOf(err) == domain.ErrNotFound || result.ExitCode == notFoundByEnv && strings.HasPrefix(string(result.Stderr), "env:") {
 		return outcome{}, domain.Errorf(domain.ErrNotSupported,
 			"%s is not on the PATH at %s; name the site's login node in ~/.slurm/config, or load Slurm's module in your startup file there", argv[0], c.name)

@@ -16,6 +16,7 @@ import (
 	"github.com/aloft-run/aloft/internal/agent/poolhost/hostapi"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/link"
+	"github.com/aloft-run/aloft/internal/metrics"
 	"github.com/aloft-run/aloft/internal/relay"
 	"github.com/aloft-run/aloft/internal/task"
 )
@@ -172,6 +173,7 @@ type hostFault struct{ error }
 var errAgentGone = errors.New("the agent's file was deleted there")
 
 func (h *host) run(ctx context.Context, client *relay.Client, call hostapi.Call) (reply hostapi.Reply, err error) {
+	defer func(start time.Time) { metrics.Called("ssh", call.Name(), start, metrics.OutcomeOf(err)) }(time.Now())
 	if call.Start == nil {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, callTimeout)

@@ -66,6 +66,15 @@ func TestTwoNodeGPUTask(t *testing.T) {
 				steps := l.site.Exec("login", "squeue", "--steps", "--noheader", "--user", l.user.Name, "--format", "%j")
 				require.Equal(t, path != "tcp", strings.Contains(steps, "aloft-pipe"), steps)
 
+				seen := l.Scrape()
+				require.EqualValues(t, 1, seen.Sum("aloft_scheduler_call_seconds_count", "scheduler=slurm", "call=sbatch", "outcome=ok"))
+				require.Equal(t, path != "tcp", seen.Sum("aloft_scheduler_call_seconds_count", "call=srun") > 0)
+				require.EqualValues(t, 1, seen.Sum("aloft_launch_phase_seconds_count", "phase=nodes", "infra=slurm"))
+				require.EqualValues(t, 1, seen.Sum("aloft_links_up"))
+				require.EqualValues(t, 1, seen.Sum("aloft_link_logins_total", "outcome=ok"))
+				require.Zero(t, seen.Sum("aloft_links_needing_login"))
+				require.Regexp(t, `request=[0-9a-f-]{36} job=1 stage=run node=1`, l.site.Exec("login", "grep", "-rhI", "a script has started", l.user.Home+"/.aloft"))
+
 				l.Run("down", "-y", "train")
 				require.Empty(t, l.site.Exec("login", "find", l.user.Home, "-name", "data.txt"))
 			})

@@ -63,6 +63,8 @@ func TestJobsGoOnWhileTheSiteNeedsLogin(t *testing.T) {
 
 	l.dropLink()
 	l.Until("the site to need login", l.needsLogin)
+	seen := l.Scrape()
+	require.Equal(t, []float64{0, 1, 1}, []float64{seen.Sum("aloft_links_up"), seen.Sum("aloft_links_needing_login"), seen.Sum("aloft_link_drops_total")})
 	status := l.Run("status")
 	require.Contains(t, status.Stdout, "UP")
 	require.Contains(t, status.Stderr, "slurm/hpc needs login")

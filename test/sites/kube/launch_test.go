@@ -31,6 +31,9 @@ func TestAClustersLife(t *testing.T) {
 	log := l.Run("logs", "--provision", "My_Dev").Stdout
 	require.Contains(t, log, "kubectl --context admin --namespace "+l.ns+" create")
 	require.Contains(t, log, "Pods are running")
+	for _, call := range []string{"kubectl create", "watch pods", "post pods/exec"} {
+		require.Positive(t, l.Scrape().Sum("aloft_scheduler_call_seconds_count", "scheduler=kubernetes", "call="+call, "outcome=ok"), call)
+	}
 
 	// A new server finds the pod, and the pod has gone on without one.
 	l.KillServer()

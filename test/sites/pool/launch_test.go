@@ -64,6 +64,7 @@ func TestTheLifeOfATwoNodeCluster(t *testing.T) {
 	require.Contains(t, shown, "rank 1 heard hello from rank 0\n")
 	cluster := l.Cluster("dev")
 	require.Equal(t, []string{"SSH", "ssh-lab"}, []string{cluster.Cloud, cluster.Region})
+	require.EqualValues(t, 2, l.Scrape().Sum("aloft_scheduler_call_seconds_count", "scheduler=ssh", "call=start", "outcome=ok"))
 
 	ssh := func(node, command string) harness.Result {
 		return l.Spawn(l.Command("ssh", "-F", filepath.Join(l.AloftHome, "ssh_config"), node, command)).Wait()

@@ -33,6 +33,23 @@ type Call struct {
 	Leave *Leave `json:",omitempty"`
 }
 
+// Name says in a word what the call asks for.
+func (c Call) Name() string {
+	switch {
+	case c.Stock != nil:
+		return "stock"
+	case c.Start != nil:
+		return "start"
+	case c.Look != nil:
+		return "look"
+	case c.Stop != nil:
+		return "stop"
+	case c.Clear != nil:
+		return "clear"
+	}
+	return "leave"
+}
+
 // Reply has the field that its call names, or an error that will not pass.
 // After any other failure the process says why on its standard error, and exits with 1.
 type Reply struct {
