@@ -200,6 +200,9 @@ func (w *watcher) followHead(ctx context.Context, a domain.Allocation, l *login)
 			if noticed {
 				noticed = w.Store.SetNotice(ctx, a, "") != nil
 			}
+			if a.Unconfirmed {
+				a.Unconfirmed = w.Store.Confirm(ctx, a.ID) != nil
+			}
 			reached := time.Now()
 			err = w.Collector.Follow(ctx, a.ID, head)
 			if silentSince = time.Now(); silentSince.Sub(reached) > longestPause {

@@ -124,6 +124,8 @@ type Allocation struct {
 	JournalOffset int64
 	// SelfRelease is set once the journal says that the head agent gave the nodes back.
 	SelfRelease Release
+	// Unconfirmed says that it is known only from a backup, and may have been cleared away since.
+	Unconfirmed bool
 }
 
 // Where names the allocation's place and, if the site has its own name for it, that.

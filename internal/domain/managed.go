@@ -23,7 +23,7 @@ const (
 	TaskFailedSetup      TaskStatus = "FAILED_SETUP"
 	TaskFailedPrechecks  TaskStatus = "FAILED_PRECHECKS"   // it can run nowhere
 	TaskFailedNoResource TaskStatus = "FAILED_NO_RESOURCE" // it has run, and can now run nowhere
-	TaskFailedController TaskStatus = "FAILED_CONTROLLER"  // an agent could not start its script
+	TaskFailedController TaskStatus = "FAILED_CONTROLLER"  // an agent could not start its script, or a restore lost track of it
 )
 
 // TaskStatuses lists them all, the unfinished ones first.

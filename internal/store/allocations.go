@@ -15,10 +15,10 @@ func allocations(q querier, f *filter) ([]domain.Allocation, error) {
 	return all(q, func(a *domain.Allocation) []any {
 		return []any{
 			&a.ID, &a.ClusterID, &a.ClusterName, &a.JobID, &a.Owner, &a.RequestID, asJSON(&a.Placement),
-			&a.State, &a.Handle, asJSON(&a.Nodes), &a.Reason, &a.Refused, &a.Notice, &a.JournalOffset, &a.SelfRelease, micros{&a.CreatedAt},
+			&a.State, &a.Handle, asJSON(&a.Nodes), &a.Reason, &a.Refused, &a.Notice, &a.JournalOffset, &a.SelfRelease, &a.Unconfirmed, micros{&a.CreatedAt},
 		}
 	}, `SELECT a.id, a.cluster_id, c.name, c.job_id, a.owner, a.request_id, a.placement,
-			a.state, a.handle, a.nodes, a.reason, a.refused, a.notice, a.journal_offset, a.self_release, a.created_at
+			a.state, a.handle, a.nodes, a.reason, a.refused, a.notice, a.journal_offset, a.self_release, a.unconfirmed, a.created_at
 		FROM allocations a JOIN clusters c ON c.id = a.cluster_id`+f.String(), f.args...)
 }
 
@@ -170,6 +170,10 @@ func (s *Store) SetNotice(ctx context.Context, a domain.Allocation, notice strin
 // but one that never reached the agent is forgotten if its request may yet submit it elsewhere.
 func (s *Store) Released(ctx context.Context, id string, status domain.JobStatus, reason string) error {
 	return s.write(ctx, func(t *tx) error {
+		a, err := allocationByID(t, id)
+		if t.check(err); a.Unconfirmed {
+			t.check(t.vanished(a))
+		}
 		unsettled, err := unsettledJobs(t, id)
 		for _, job := range unsettled {
 			t.touch(LogTopic(job.Log()))
@@ -187,8 +191,6 @@ func (s *Store) Released(ctx context.Context, id string, status domain.JobStatus
 		t.exec(`UPDATE allocations SET ended_at = $1 WHERE id = $2 AND ended_at = 0`, at(t.now), id)
 		t.exec(`UPDATE allocations SET state = $1, notice = '' WHERE id = $2`, domain.AllocationReleased, id)
 		t.revise(id)
-		a, missing := allocationByID(t, id)
-		t.check(missing)
 		t.touchManager(a)
 		s.madeRoom(t, a.Owner)
 		if a.JobID == 0 && len(a.Nodes) > 0 {

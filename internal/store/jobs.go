@@ -135,7 +135,7 @@ var ErrStale = errors.New("the records were collected by someone else")
 // Collect stores a harvest, if it begins exactly where the store ends.
 func (s *Store) Collect(ctx context.Context, a domain.Allocation, h Harvest) error {
 	return s.write(ctx, func(t *tx) error {
-		if !t.exec(`UPDATE allocations SET journal_offset = $1 WHERE id = $2 AND journal_offset = $3 AND state <> 'RELEASED'`, h.To, a.ID, h.From) {
+		if !t.exec(`UPDATE allocations SET journal_offset = $1, unconfirmed = FALSE WHERE id = $2 AND journal_offset = $3 AND state <> 'RELEASED'`, h.To, a.ID, h.From) {
 			return ErrStale
 		}
 		if h.SelfRelease != "" {

@@ -75,6 +75,7 @@ func (s *Store) TakeOrder(ctx context.Context, clusterID string) (order *domain.
 // afterOrder keeps a cluster that a launch has brought up, and removes one that
 // never came up once nobody is left who might bring it up.
 func (t *tx) afterOrder(r domain.Request, failure *domain.Error) {
+	t.exec(`UPDATE clusters SET job_count = job_count + job_gap, job_gap = 0 WHERE id = $1 AND job_gap > 0 AND launch_request = $2`, r.ClusterID, r.ID)
 	if failure == nil {
 		if r.Name == domain.RequestLaunch || r.Name == domain.RequestStart {
 			t.exec(`UPDATE clusters SET ever_up = TRUE WHERE id = $1`, r.ClusterID)
