@@ -37,7 +37,7 @@ func TestEveryPortAdmitsOnlyThisBootsKey(t *testing.T) {
 
 	other, err := newTLSProvider()
 	require.NoError(t, err)
-	noKey, otherKey := s.keys.client.Clone(), s.ui.tls.Clone()
+	noKey, otherKey := s.keys.client.Clone(), s.keys.client.Clone()
 	noKey.Certificates = nil
 	otherKey.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 		return &other.client.Certificates[0], nil
