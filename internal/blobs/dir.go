@@ -107,7 +107,10 @@ func publish(f *os.File, path string) error {
 	if err != nil {
 		return err
 	}
-	return syncDir(filepath.Dir(path))
+	if err := syncDir(filepath.Dir(path)); !errors.Is(err, fs.ErrNotExist) { // another process may have deleted the blob already
+		return err
+	}
+	return nil
 }
 
 // Get implements [Store].

@@ -2,14 +2,13 @@ package uploads
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
-	"maps"
+	"path"
 	"regexp"
-	"sync"
+	"strings"
 	"time"
-
-	"golang.org/x/sync/singleflight"
 
 	"github.com/aloft-run/aloft/internal/blobs"
 	"github.com/aloft-run/aloft/internal/domain"
@@ -21,40 +20,20 @@ const (
 	maxChunks = 10_000
 	// abandonedAfter is how long a chunk waits for the rest of its archive.
 	abandonedAfter = 24 * time.Hour
+	// refusedName is an empty blob among the chunks of an archive that is too large,
+	// so that no replica keeps those that are still on their way.
+	refusedName = "refused"
+	// archiveBlocks is how many blocks of an archive are held. Its files are read in order of name, which is not its own.
+	archiveBlocks = 128
 )
+
+// errChunkGone means that another replica has finished with an archive's chunks, or a sweep has taken them.
+var errChunkGone = errors.New("a chunk was deleted while its archive was being unpacked; send it again")
 
 var validUploadID = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,99}$`)
 
-// arrivals is what is remembered of unfinished archives besides their chunks,
-// which are blobs and so outlast a restart. The keys are the chunks' folders.
-type arrivals struct {
-	unpacking singleflight.Group
-
-	mu sync.Mutex
-	// tooLarge has when an archive was refused for its size, so that its
-	// chunks that are still on their way are not kept either.
-	tooLarge map[string]time.Time
-}
-
-func (a *arrivals) refuse(folder string) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.tooLarge == nil {
-		a.tooLarge = map[string]time.Time{}
-	}
-	maps.DeleteFunc(a.tooLarge, func(_ string, at time.Time) bool { return time.Since(at) > abandonedAfter })
-	a.tooLarge[folder] = time.Now()
-}
-
-func (a *arrivals) refused(folder string) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	_, refused := a.tooLarge[folder]
-	return refused
-}
-
 // PutChunk takes one piece of a zip archive from SkyPilot's client. Pieces may
-// come in any order, at once and more than once. It returns the names of those
+// come in any order, at once, more than once and to any replica. It returns the names of those
 // still missing ("part1"); with none, the archive is unpacked and on disk.
 func (s *Store) PutChunk(ctx context.Context, owner, uploadID string, index, total int, r io.Reader) (missing []string, err error) {
 	if !validUploadID.MatchString(uploadID) {
@@ -82,8 +61,13 @@ func (s *Store) PutChunk(ctx context.Context, owner, uploadID string, index, tot
 		return nil, err
 	}
 	if len(missing) == 0 {
-		_, err, _ = s.arriving.unpacking.Do(a.folder, func() (any, error) { return nil, a.finish(ctx) })
-		return nil, err
+		_, err, _ = s.unpacking.Do(a.folder, func() (any, error) { return nil, a.finish(ctx) })
+		if !errors.Is(err, errChunkGone) {
+			return nil, err
+		}
+		if missing, err = a.survey(ctx); err != nil {
+			return nil, err
+		}
 	}
 	// They may be missing because another request has just unpacked them.
 	done, err := s.Has(ctx, owner, a.upload.ID)
@@ -91,14 +75,23 @@ func (s *Store) PutChunk(ctx context.Context, owner, uploadID string, index, tot
 		a.discard(ctx)
 		return nil, nil
 	}
+	if err == nil && len(missing) == 0 {
+		err = errChunkGone // and it has come again since
+	}
 	return missing, err
 }
 
-// SweepChunks deletes the chunks of clients that gave up.
+// SweepChunks deletes the chunks of clients that gave up. An archive stays whole for as long as any of it arrives.
 func (s *Store) SweepChunks(ctx context.Context) {
 	chunks, _ := s.blobs.List(ctx, "chunks") // The next archive tries again.
+	arriving := map[string]bool{}
 	for _, chunk := range chunks {
-		if time.Since(chunk.Modified) > abandonedAfter {
+		if time.Since(chunk.Modified) <= abandonedAfter {
+			arriving[path.Dir(chunk.Key)] = true
+		}
+	}
+	for _, chunk := range chunks {
+		if !arriving[path.Dir(chunk.Key)] {
 			_ = s.blobs.Delete(ctx, chunk.Key)
 		}
 	}
@@ -145,13 +138,18 @@ func (a *archive) survey(ctx context.Context) (missing []string, err error) {
 		}
 		a.chunks[i], a.size = chunk, a.size+chunk.Size
 	}
-	if a.total-len(missing) != len(found) {
+	refusal := a.folder + "/" + refusedName
+	_, refused := byKey[refusal]
+	if !refused && a.total-len(missing) != len(found) {
 		return nil, domain.Errorf(domain.ErrInvalid, "total_chunks differs from that of this upload's other chunks; start again with a new upload_id")
 	}
-	if a.size > a.store.maxBytes {
-		a.store.arriving.refuse(a.folder)
+	if !refused && a.size > a.store.maxBytes {
+		if _, err := a.store.blobs.Put(ctx, refusal, strings.NewReader("")); err != nil {
+			return nil, err
+		}
+		refused = true
 	}
-	if a.store.arriving.refused(a.folder) {
+	if refused {
 		a.discard(ctx)
 		return nil, filesync.TooLarge(a.store.maxBytes)
 	}
@@ -163,10 +161,12 @@ func (a *archive) survey(ctx context.Context) (missing []string, err error) {
 func (a *archive) finish(ctx context.Context) error {
 	done, err := a.store.Has(ctx, a.upload.Owner, a.upload.ID)
 	if err == nil && !done {
-		r := &chunkReader{ctx: ctx, blobs: a.store.blobs, chunks: a.chunks}
+		r := &chunkReader{blockCache: blockCache{ctx: ctx, blobs: a.store.blobs, most: archiveBlocks}, chunks: a.chunks}
 		err = a.store.unzip(ctx, a.upload, r, a.size)
 		r.close()
-		if r.fault != nil { // archive/zip would blame the archive.
+		if domain.KindOf(r.fault) == domain.ErrNotFound {
+			return errChunkGone
+		} else if r.fault != nil { // archive/zip would blame the archive.
 			err = r.fault
 		}
 	}

@@ -12,6 +12,9 @@ import (
 	"github.com/aloft-run/aloft/internal/filesync"
 )
 
+// packBlocks is how many blocks are held while small files are picked out of packs.
+const packBlocks = 16
+
 // planPack lays out the pack key, which takes the needed contents out of those
 // that are sent. It returns the pack's bytes, and the objects in it.
 func planPack(key string, tree *filesync.Tree, sent, needed filesync.Want, contents io.Reader) (io.Reader, []domain.Object, error) {
@@ -111,13 +114,14 @@ func (s *Stored) WriteContents(w io.Writer, want filesync.Want, progress func(n 
 		return err
 	}
 	out := filesync.NewContentsWriter(w, progress)
+	packs := blockCache{ctx: s.ctx, blobs: s.store.blobs, most: packBlocks}
+	defer packs.close()
 	for _, span := range spans {
-		r, err := s.store.blobs.Get(s.ctx, span.Pack, span.Offset, span.Size)
-		if err != nil {
-			return err
+		if len(spans) == 1 || span.Size >= blockSize {
+			err = s.copySpan(out, span)
+		} else {
+			err = packs.copy(out, span.Pack, span.Offset, span.Size)
 		}
-		_, err = io.CopyN(out, r, span.Size)
-		_ = r.Close()
 		if errors.Is(err, io.EOF) {
 			return domain.Errorf(domain.ErrInternal, "the server's blob %s is damaged; restore it from a backup", span.Pack)
 		}
@@ -126,6 +130,16 @@ func (s *Stored) WriteContents(w io.Writer, want filesync.Want, progress func(n 
 		}
 	}
 	return out.Flush()
+}
+
+func (s *Stored) copySpan(w io.Writer, span domain.Object) error {
+	r, err := s.store.blobs.Get(s.ctx, span.Pack, span.Offset, span.Size)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	_, err = io.CopyN(w, r, span.Size)
+	return err
 }
 
 // spans returns the stretches of packs that make up the wanted contents. Files

@@ -7,6 +7,7 @@
 //	trees/OWNER/ID.RANDOM          an upload's list of files
 //	packs/OWNER/RANDOM             the new contents of one transfer, end to end
 //	chunks/OWNER/ID/TOTAL-INDEX    a piece of an archive that is still arriving
+//	chunks/OWNER/ID/refused        says that the archive is too large
 //
 // Blobs are written before the rows of the [Index] that name them, and deleted after.
 // No key is used twice, so deleting an expired upload cannot harm one that is sent again.
@@ -22,6 +23,8 @@ import (
 	"io"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 
 	"github.com/aloft-run/aloft/internal/blobs"
 	"github.com/aloft-run/aloft/internal/domain"
@@ -51,7 +54,8 @@ type Store struct {
 	blobs    Blobs
 	index    Index
 	maxBytes int64
-	arriving arrivals
+	// unpacking, by the chunks' folder, only spares work: several replicas may unpack one archive at once.
+	unpacking singleflight.Group
 }
 
 // New returns the store that blobs and index make up.

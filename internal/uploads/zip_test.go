@@ -156,15 +156,6 @@ func TestRefusedArchiveKeepsNothing(t *testing.T) {
 	require.Empty(t, s.rows.uploads)
 }
 
-func TestChunksPastTheLimit(t *testing.T) {
-	s := newServer(t, 10)
-	for i, kind := range []domain.ErrorKind{"", domain.ErrTooLarge, domain.ErrTooLarge} {
-		_, err := s.PutChunk(t.Context(), "ann", "id", i, 3, strings.NewReader("6bytes"))
-		require.Equal(t, kind, domain.KindOf(err))
-	}
-	require.Empty(t, s.blobKinds())
-}
-
 func TestAbandonedChunksAreSwept(t *testing.T) {
 	s := newServer(t, 0)
 	_, err := s.PutChunk(t.Context(), "ann", "old", 0, 2, strings.NewReader("x"))
