@@ -85,7 +85,11 @@ func (c *Client) send(ctx context.Context, target Target, call call) (*http.Resp
 	}
 	switch resp.StatusCode {
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		_ = resp.Body.Close()
+		defer resp.Body.Close()
+		var problem rest.Problem
+		if json.NewDecoder(io.LimitReader(resp.Body, maxProblemSize)).Decode(&problem) == nil && problem.Detail != "" {
+			return nil, outage{notNow(problem.Detail)}
+		}
 		return nil, outage{errors.New(resp.Status)}
 	}
 	if c.failures >= announceAfter {

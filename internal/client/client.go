@@ -109,6 +109,14 @@ func (c *Client) Fork() *Client {
 // outage is a failure that the server's return will mend.
 type outage struct{ error }
 
+// notNow is an outage that the server itself has explained.
+type notNow string
+
+func (n notNow) Error() string {
+	cause, _, _ := strings.Cut(string(n), ";") // the rest says to try again
+	return cause
+}
+
 // retry runs attempt until it ends in anything but an outage.
 func (c *Client) retry(ctx context.Context, attempt func(Target) error) error {
 	began, delay := time.Now(), minRetryDelay
@@ -145,6 +153,9 @@ func (c *Client) retry(ctx context.Context, attempt func(Target) error) error {
 const announceAfter = 2
 
 func (c *Client) waiting(lost outage) string {
+	if cause, ok := errors.AsType[notNow](lost.error); ok {
+		return fmt.Sprintf("Waiting, since %v.", cause)
+	}
 	if c.local {
 		return "Lost the local server; waiting for it to come back. If it is down, start it with `aloft api start`."
 	}

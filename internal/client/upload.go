@@ -29,7 +29,7 @@ func (c *Client) Upload(ctx context.Context, source *filesync.Source, progress f
 	if err := source.Tree.Encode(&tree); err != nil {
 		return upload, err
 	}
-	transfers := 0
+	transfers, told := 0, false
 	// One attempt is both steps: after a break, the server may lack less or more.
 	err = c.retry(ctx, func(target Target) error {
 		want, err := c.plan(ctx, target, tree.Bytes())
@@ -39,7 +39,12 @@ func (c *Client) Upload(ctx context.Context, source *filesync.Source, progress f
 		upload.Sent = want
 		upload.ID, err = c.transfer(ctx, target, source, want, progress)
 		if lost, ok := errors.AsType[outage](err); ok {
-			if transfers++; transfers == maxTransfers {
+			if _, explained := errors.AsType[notNow](lost.error); explained {
+				if !told { // each plan that succeeds starts the count of failures anew
+					c.options.Notify(c.waiting(lost))
+				}
+				told = true
+			} else if transfers++; transfers == maxTransfers {
 				return fmt.Errorf("the upload broke off %d times (%w); check what limits uploads between here and %s",
 					transfers, lost.error, target.Endpoint)
 			}
