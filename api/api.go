@@ -60,7 +60,6 @@ type Options struct {
 
 type server struct {
 	Options
-	browsers    browsers
 	failures    failures
 	sshSessions atomic.Int64  // that are open
 	dumping     chan struct{} // full while a debug dump is made

@@ -2,12 +2,10 @@ package api
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"maps"
 	"net/http"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/labstack/echo/v4"
@@ -24,56 +22,27 @@ const (
 	sessionLife   = 12 * time.Hour
 )
 
-// browsers holds the one-time links by which a browser signs in, and the sessions
-// that come of them. So the token itself never reaches a URL or a browser.
-type browsers struct{ links, sessions passes }
-
-// passes are random strings that stand for a credential until they expire.
-type passes struct {
-	mu   sync.Mutex
-	held map[string]pass
-}
-
-type pass struct {
-	cred    auth.Credential
-	expires time.Time
-}
-
-func (p *passes) issue(cred auth.Credential, life time.Duration) string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.held == nil {
-		p.held = map[string]pass{}
-	}
-	maps.DeleteFunc(p.held, func(_ string, old pass) bool { return time.Now().After(old.expires) })
-	code := rand.Text()
-	p.held[code] = pass{cred, time.Now().Add(life)}
-	return code
-}
-
-func (p *passes) check(code string, spend bool) (auth.Credential, bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	found := p.held[code]
-	if spend {
-		delete(p.held, code)
-	}
-	return found.cred, time.Now().Before(found.expires)
-}
-
 var errNotSignedIn = echo.NewHTTPError(http.StatusUnauthorized, "this browser is not signed in, or its link was used or is too old; run `aloft api ui`")
 
 func (s *server) uiLink(c echo.Context) error {
-	return c.JSON(http.StatusOK, rest.SignIn{Path: signInPath + "?code=" + s.browsers.links.issue(credential(c), linkLife)})
+	code, err := s.Auth.IssuePass(c.Request().Context(), auth.SignInLink, credential(c), linkLife)
+	if err != nil {
+		return err
+	}
+	return c.JSON(http.StatusOK, rest.SignIn{Path: signInPath + "?code=" + code})
 }
 
 func (s *server) signIn(c echo.Context) error {
-	cred, err := s.redeem(c.Request().Context(), &s.browsers.links, c.QueryParam("code"), true)
+	cred, err := s.redeem(c.Request().Context(), auth.SignInLink, c.QueryParam("code"))
+	if err != nil {
+		return err
+	}
+	session, err := s.Auth.IssuePass(c.Request().Context(), auth.BrowserSession, cred, sessionLife)
 	if err != nil {
 		return err
 	}
 	c.SetCookie(&http.Cookie{
-		Name: sessionCookie, Value: s.browsers.sessions.issue(cred, sessionLife), Path: s.TemporalUIPath,
+		Name: sessionCookie, Value: session, Path: s.TemporalUIPath,
 		MaxAge: int(sessionLife.Seconds()), HttpOnly: true, Secure: c.Scheme() == "https", SameSite: http.SameSiteLaxMode,
 	})
 	return c.Redirect(http.StatusSeeOther, s.TemporalUIPath+"/")
@@ -89,17 +58,12 @@ func (s *server) identifyBrowser(r *http.Request) (auth.Credential, error) {
 	if err != nil {
 		return cred, errNotSignedIn
 	}
-	return s.redeem(r.Context(), &s.browsers.sessions, cookie.Value, false)
+	return s.redeem(r.Context(), auth.BrowserSession, cookie.Value)
 }
 
-func (s *server) redeem(ctx context.Context, from *passes, code string, spend bool) (auth.Credential, error) {
-	cred, ok := from.check(code, spend)
-	if !ok {
-		return cred, errNotSignedIn
-	}
-	err := s.Auth.Recheck(ctx, cred)
-	if _, ended := errors.AsType[*auth.Refusal](err); ended {
-		from.check(code, true)
+func (s *server) redeem(ctx context.Context, kind auth.PassKind, code string) (auth.Credential, error) {
+	cred, err := s.Auth.RedeemPass(ctx, kind, code)
+	if errors.Is(err, auth.ErrNoPass) {
 		err = errNotSignedIn
 	}
 	return cred, err

@@ -56,6 +56,8 @@ func (t table) siteRoutes() {
 	t.add("GET,POST /kubernetes_node_info", users(aWorkspace), bind(s.surveyKubernetes(domain.RequestKubernetesNodes)))
 	t.add("GET /all_contexts", viewers(aWorkspace), readWithin(s, "sky.all_contexts", s.allContexts))
 	t.add("GET /status_kubernetes", viewers(aWorkspace), readWithin(s, "sky.status_kubernetes", s.kubernetesStatus))
+	t.add("GET "+rest.PathHostKeys, admins(), s.listHostKeys)
+	t.add("POST "+rest.PathForgetHostKey, admins().as("host-key.forget"), bind(s.forgetHostKey))
 
 	t.add("GET /volumes", viewers(nothing), read(s, "sky.volume_list", s.listVolumes))
 	t.add("POST /volumes/validate", viewers(nothing), bind(s.validateVolume))

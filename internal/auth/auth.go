@@ -35,7 +35,7 @@ type Credential struct {
 	User   domain.User // with the role that this credential has
 	Method Method
 	Token  domain.Token // zero for the other methods
-	// proof is the token, or the hash that the password matched. It is behind a pointer so that it is never printed.
+	// proof is the token's hash, or the one that the password matched. It is behind a pointer so that it is never printed.
 	proof *string
 }
 
@@ -96,7 +96,7 @@ func (a *Authenticator) Identify(r *http.Request) (Credential, error) {
 	names := r.Header.Values(a.Settings.Proxy.UserHeader())
 	switch basic := strings.EqualFold(scheme, "Basic"); {
 	case strings.EqualFold(scheme, "Bearer"):
-		c, err := a.byToken(r.Context(), strings.TrimSpace(secret))
+		c, err := a.byToken(r.Context(), store.HashSecret(strings.TrimSpace(secret)))
 		if err == nil && c.Token.Kind != domain.TokenLocal {
 			a.uses.note(c.Token.ID)
 		}
@@ -117,8 +117,8 @@ func (a *Authenticator) Identify(r *http.Request) (Credential, error) {
 	return Credential{}, ErrAnonymous
 }
 
-func (a *Authenticator) byToken(ctx context.Context, secret string) (Credential, error) {
-	token, err := a.Store.TokenBySecret(ctx, secret)
+func (a *Authenticator) byToken(ctx context.Context, hash string) (Credential, error) {
+	token, err := a.Store.TokenByHash(ctx, hash)
 	refusal := &Refusal{Method: ByToken, User: token.Owner}
 	switch {
 	case domain.KindOf(err) == domain.ErrNotFound:
@@ -132,7 +132,7 @@ func (a *Authenticator) byToken(ctx context.Context, secret string) (Credential,
 	default:
 		user := token.Owner
 		user.Role = token.Role()
-		return Credential{User: user, Method: ByToken, Token: token, proof: &secret}, nil
+		return Credential{User: user, Method: ByToken, Token: token, proof: &hash}, nil
 	}
 	return Credential{}, refusal
 }

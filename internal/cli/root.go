@@ -128,7 +128,7 @@ With no endpoint set, the first command that needs a server starts a local one.`
 	group("Team",
 		a.usersCommand(), a.tokensCommand(),
 		a.workspacesCommand(), a.limitsCommand(),
-		a.auditCommand(),
+		a.auditCommand(), a.hostKeysCommand(),
 	)
 	root.AddCommand(a.bridgeCommand())
 	root.AddCommand(a.checkCommand(), a.loginCommand(), a.showGPUsCommand("show-gpus"), a.gpusCommand(), a.apiCommand(), a.debugDumpCommand(), a.versionCommand(), a.completionCommand())

@@ -160,10 +160,10 @@ func TestSecretsAndTokensAreNotStoredInTheClear(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "hunter2-hunter2", spec.Task.Secrets["KEY"])
 
-	token, err := f.TokenBySecret(t.Context(), "sky_SECRETTOKEN")
+	token, err := f.TokenByHash(t.Context(), HashSecret("sky_SECRETTOKEN"))
 	require.NoError(t, err)
 	require.Equal(t, f.user, token.Owner, "a new token is the same person's")
-	_, err = f.TokenBySecret(t.Context(), "token")
+	_, err = f.TokenByHash(t.Context(), HashSecret("token"))
 	require.Equal(t, domain.ErrNotFound, domain.KindOf(err))
 }
 

@@ -13,7 +13,8 @@ import (
 // maxTokens is how many tokens one person may have, with those of their service accounts.
 const maxTokens = 200
 
-func hashToken(secret string) string {
+// HashSecret returns what the store keeps of a token's secret or a pass's code.
+func HashSecret(secret string) string {
 	sum := sha256.Sum256([]byte(secret))
 	return hex.EncodeToString(sum[:])
 }
@@ -49,7 +50,7 @@ func (s *Store) SetLocalToken(ctx context.Context, name, secret string) (admin d
 			return err
 		} else if len(known) > 0 {
 			admin = known[0].Owner
-			t.exec(`UPDATE tokens SET hash = $1 WHERE kind = 'local' AND hash <> $1`, hashToken(secret))
+			t.exec(`UPDATE tokens SET hash = $1 WHERE kind = 'local' AND hash <> $1`, HashSecret(secret))
 			return nil
 		}
 		admin, err = t.addAccount(domain.Account{User: domain.User{Name: name, Role: domain.RoleAdmin}})
@@ -61,12 +62,12 @@ func (s *Store) SetLocalToken(ctx context.Context, name, secret string) (admin d
 
 func (t *tx) addToken(k domain.Token, secret string) {
 	t.exec(`INSERT INTO tokens (hash, id, name, kind, owner, read_only, created_at, expires_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`,
-		hashToken(secret), k.ID, k.Name, k.Kind, k.Owner.ID, k.ReadOnly, at(t.now), at(k.ExpiresAt))
+		HashSecret(secret), k.ID, k.Name, k.Kind, k.Owner.ID, k.ReadOnly, at(t.now), at(k.ExpiresAt))
 }
 
-// TokenBySecret returns a token, expired or not, or an error of kind ErrNotFound.
-func (s *Store) TokenBySecret(ctx context.Context, secret string) (domain.Token, error) {
-	found, err := tokens(s.read(ctx), where("k.hash = ?", hashToken(secret)), "")
+// TokenByHash returns the token, expired or not, that has a secret's [HashSecret], or an error of kind ErrNotFound.
+func (s *Store) TokenByHash(ctx context.Context, hash string) (domain.Token, error) {
+	found, err := tokens(s.read(ctx), where("k.hash = ?", hash), "")
 	return first(found, err, domain.Errorf(domain.ErrNotFound, "unknown token"))
 }
 
@@ -134,7 +135,7 @@ func (s *Store) AddToken(ctx context.Context, n NewToken) (made domain.Token, er
 func (s *Store) RotateToken(ctx context.Context, id, secret string, expires time.Time) error {
 	return s.write(ctx, func(t *tx) error {
 		t.touch(CredentialsTopic)
-		if !t.exec(`UPDATE tokens SET hash = $1, expires_at = $2 WHERE id = $3 AND kind <> 'local'`, hashToken(secret), at(expires), id) {
+		if !t.exec(`UPDATE tokens SET hash = $1, expires_at = $2 WHERE id = $3 AND kind <> 'local'`, HashSecret(secret), at(expires), id) {
 			return noSuchToken(id)
 		}
 		return nil
