@@ -33,9 +33,10 @@ type access struct {
 	client, patient kubernetes.Interface
 	config          *rest.Config
 	stamp           string // of the kubeconfig's entries that it was made from
+	ownFile         string // the kubeconfig for kubectl, if the server's lacks the context
 }
 
-// kubeconfig returns $KUBECONFIG or ~/.kube/config as it is now. A missing file is empty.
+// kubeconfig returns $KUBECONFIG or ~/.kube/config as it is now, and in a pod the context in-cluster. A missing file is empty.
 func (p *Provider) kubeconfig() (*clientcmdapi.Config, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.MigrationRules, rules.WarnIfAllMissing = nil, false
@@ -43,6 +44,7 @@ func (p *Provider) kubeconfig() (*clientcmdapi.Config, error) {
 	if err != nil {
 		return nil, domain.Errorf(domain.ErrInvalid, "cannot read the kubeconfig: %v; `kubectl config view` must work for the server's user", err)
 	}
+	addInCluster(file, p.account)
 	return file, nil
 }
 
@@ -75,6 +77,12 @@ func (p *Provider) access(name string) (*access, error) {
 	k := &access{name: name, namespace: namespace, stamp: string(stamp)}
 	if err := k.connect(file); err != nil {
 		return nil, domain.Errorf(domain.ErrInvalid, "the Kubernetes context %s cannot be used: %v; mend it in the server's kubeconfig", name, err)
+	}
+	if entry.Cluster == ownEntries {
+		k.ownFile = p.options.Home.Path("cache", "in-cluster.kubeconfig")
+		if err := writeInCluster(file, k.ownFile); err != nil {
+			return nil, err
+		}
 	}
 	p.accesses[name] = k
 	return k, nil

@@ -44,6 +44,7 @@ type Options struct {
 // Provider is the contexts of the server's kubeconfig.
 type Provider struct {
 	options Options
+	account string          // the folder of the server's service account, if it is in a pod
 	life    context.Context // of watches and deliveries
 	end     context.CancelFunc
 
@@ -67,7 +68,7 @@ var hush = sync.OnceFunc(func() { klog.SetLogger(logr.Discard()) })
 func New(options Options) *Provider {
 	hush()
 	p := &Provider{
-		options:  options,
+		options: options, account: podAccount,
 		accesses: map[string]*access{}, sites: map[infra.Login]*site{}, watches: map[place]*watch{},
 	}
 	p.life, p.end = context.WithCancel(context.Background())

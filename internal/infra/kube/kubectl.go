@@ -32,7 +32,11 @@ func findKubectl() (string, error) {
 
 // command is a kubectl command for this context and namespace.
 func (k *access) command(args ...string) []string {
-	return slices.Concat([]string{"kubectl", "--context", k.name, "--namespace", k.namespace}, args)
+	program := []string{"kubectl"}
+	if k.ownFile != "" {
+		program = append(program, "--kubeconfig", k.ownFile)
+	}
+	return slices.Concat(program, []string{"--context", k.name, "--namespace", k.namespace}, args)
 }
 
 // kubectl runs a command, and shows it in the request's log.
