@@ -1,5 +1,6 @@
 # make         build bin/aloft, bin/aloftd and bin/aloft-agent
 # make agents  also build the agent for linux/amd64 and linux/arm64 nodes
+# make dist    build the release archives for PLATFORMS into dist/
 # make hello   run examples/hello.yaml on this machine
 # make test    run all tests
 # make test-sites  as root, run the tests that need real OpenSSH, Slurm and Kubernetes
@@ -36,7 +37,7 @@ WORKFLOWCHECK_VERSION := v0.6.0
 WORKFLOWCHECK := bin/tools/workflowcheck-$(WORKFLOWCHECK_VERSION)/workflowcheck
 
 .PHONY: build agents $(AGENTS) hello test fuzz test-sites soak bench bench-sites bench-scale chaos histories histories-sites lint clean
-.PHONY: install-sites slurm-site-up kube-site-up test-on-slurm test-beside-slurm
+.PHONY: dist install-sites slurm-site-up kube-site-up test-on-slurm test-beside-slurm
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -45,6 +46,12 @@ agents: build $(AGENTS)
 
 $(AGENTS): bin/aloft-agent-linux-%:
 	GOOS=linux GOARCH=$* $(BUILD) -o $@ ./cmd/aloft-agent
+
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST      ?= dist
+
+dist:
+	GO='$(GO)' VERSION='$(VERSION)' COMMIT='$(COMMIT)' deploy/dist '$(DIST)' $(PLATFORMS)
 
 hello: build
 	bin/aloft launch -y -c hello --infra local --down examples/hello.yaml
