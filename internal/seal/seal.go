@@ -4,7 +4,9 @@ package seal
 import (
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/hmac"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -23,7 +25,10 @@ const (
 var ErrWrongKey = errors.New("it was not encrypted with this key")
 
 // Key seals and opens values.
-type Key struct{ aead cipher.AEAD }
+type Key struct {
+	aead   cipher.AEAD
+	secret []byte
+}
 
 // LoadKey reads the key in the given file, which it creates if need be.
 func LoadKey(path string) (*Key, error) {
@@ -44,7 +49,14 @@ func LoadKey(path string) (*Key, error) {
 		return nil, err
 	}
 	aead, err := cipher.NewGCMWithRandomNonce(block)
-	return &Key{aead}, err
+	return &Key{aead, secret}, err
+}
+
+// Derive returns 32 bytes that only holders of the key can work out, and that are different for each purpose.
+func (k *Key) Derive(purpose string) []byte {
+	mac := hmac.New(sha256.New, k.secret)
+	mac.Write([]byte(purpose))
+	return mac.Sum(nil)
 }
 
 // Seal encrypts plain. The label names the row that it belongs to, so that it opens nowhere else.
