@@ -39,6 +39,7 @@ const (
 // Activities is the set of steps, with what they work on.
 type Activities struct {
 	Home      config.Home
+	TempDir   string // for scratch files
 	Store     *store.Store
 	Fleet     *infra.Fleet
 	Uploads   *uploads.Store

@@ -104,7 +104,7 @@ func (a *Activities) sync(ctx context.Context, w *work, mounts []mount, count in
 // clone checks a repository out on the server, since nodes may have neither git nor a way to it, and returns it as an upload.
 func (a *Activities) clone(ctx context.Context, w *work, repo *task.Workdir) (string, error) {
 	start := progress.Phase(ctx, "Fetching the workdir with git")
-	scratch, err := os.MkdirTemp(a.Home.TempDir(), "git-")
+	scratch, err := os.MkdirTemp(a.TempDir, "git-")
 	if err != nil {
 		return "", err
 	}

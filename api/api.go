@@ -23,7 +23,6 @@ import (
 	"github.com/aloft-run/aloft/internal/metrics"
 	"github.com/aloft-run/aloft/internal/plugins"
 	"github.com/aloft-run/aloft/internal/poolcatalog"
-	"github.com/aloft-run/aloft/internal/prompt"
 	"github.com/aloft-run/aloft/internal/rbac"
 	"github.com/aloft-run/aloft/internal/rest"
 	"github.com/aloft-run/aloft/internal/store"
@@ -39,7 +38,9 @@ type Options struct {
 	Logs    logs.Reader
 	Fleet   *infra.Fleet
 	Pools   poolcatalog.Catalog
-	Prompts *prompt.Desk
+	// Nodes and Prompts are with the worker that has the links. Nil for Nodes is the Fleet.
+	Nodes   Dialer
+	Prompts Desk
 	Metrics *metrics.Metrics
 	// Health has the process's checks. Nil is that of one which is still starting.
 	Health *health.Monitor
@@ -72,6 +73,9 @@ func New(o Options) (http.Handler, error) {
 }
 
 func newTable(o Options) table {
+	if o.Nodes == nil {
+		o.Nodes = o.Fleet
+	}
 	if o.Auth == nil {
 		o.Auth = auth.New(auth.Options{Store: o.Store})
 	}

@@ -137,11 +137,7 @@ func (s *server) findNode(c echo.Context) (a domain.Allocation, rank int, refuse
 }
 
 func (s *server) dialNode(ctx context.Context, a domain.Allocation, rank int) (net.Conn, error) {
-	site, err := s.Fleet.Site(a.Owner, a.Placement)
-	if err != nil {
-		return nil, err
-	}
 	ctx, cancel := context.WithTimeout(ctx, nodeDialTimeout)
 	defer cancel()
-	return site.Dial(ctx, a, rank)
+	return s.Nodes.Dial(ctx, a, rank)
 }

@@ -1,5 +1,7 @@
 // Package worker keeps Aloft's work moving. It runs the workflows and activities,
 // starts and wakes workflows for what the store holds, and watches sites and agents.
+//
+// It is public only so that the layout is plain; programs extend Aloft through its REST API and plugins.
 package worker
 
 import (
@@ -8,46 +10,47 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/client"
-	sdkworker "go.temporal.io/sdk/worker"
 
 	"github.com/aloft-run/aloft/activities"
-	"github.com/aloft-run/aloft/workflows"
 )
 
-const (
-	taskQueue = "aloft"
-	// cachedWorkflows are kept in memory. Most runs sleep for hours, and one that is not kept replays its short history when woken.
-	cachedWorkflows = 512
-)
+// drainTime is how long a worker that is asked to stop lets its steps finish. The rest are run again by the next.
+const drainTime = 10 * time.Second
 
-// Run works until the context ends. What is under way then is taken up by the next worker.
+// Run is the only worker, until the context ends. What is under way then is taken up by the next.
 func Run(ctx context.Context, temporal client.Client, steps *activities.Activities) error {
-	sdkworker.SetStickyWorkflowCacheSize(cachedWorkflows)
-	w := sdkworker.New(temporal, taskQueue, sdkworker.Options{
-		// A cancellation reaches an activity in the reply to a heartbeat.
-		MaxHeartbeatThrottleInterval: time.Second,
-		// After a restart, this is how long a workflow's next task waits for the worker that is gone.
-		StickyScheduleToStartTimeout: time.Second,
-		// A busy machine can hold a goroutine up for longer than the default of a second.
-		DeadlockDetectionTimeout: workflows.TaskTimeout,
+	return tend(ctx, temporal, steps, func() error {
+		return poller{temporal: temporal, steps: steps, workflows: true, sites: true}.run(ctx, ctx)
 	})
-	workflows.Register(w)
-	w.RegisterActivity(steps)
-	if err := w.Start(); err != nil {
-		return err
-	}
-	defer w.Stop()
+}
 
+// Decide is what each of several workers does: it runs workflows, and those steps that touch only the store.
+func Decide(ctx context.Context, temporal client.Client, steps *activities.Activities) error {
+	return poller{temporal: temporal, steps: steps, workflows: true}.run(ctx, ctx)
+}
+
+// Lead is what one of several workers does for a term of the lease: all that [Decide] leaves.
+// When the term ends it stops at once, and when ctx does it first lets its steps finish.
+func Lead(ctx, term context.Context, temporal client.Client, steps *activities.Activities) error {
+	return tend(term, temporal, steps, func() error {
+		return poller{temporal: temporal, steps: steps, sites: true, drain: drainTime}.run(ctx, term)
+	})
+}
+
+// tend keeps Temporal in step with the store, and the store with the sites, for as long as work lasts.
+func tend(ctx context.Context, temporal client.Client, steps *activities.Activities, work func() error) error {
 	var all sync.WaitGroup
+	defer all.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	all.Go(func() { (&dispatcher{temporal: temporal, store: steps.Store, log: steps.Log}).run(ctx) })
 	all.Go(func() { admit(ctx, steps) })
 	all.Go(func() { newWatcher(steps).run(ctx) })
 	all.Go(func() { schedule(ctx, temporal.ScheduleClient(), steps.Retention.Every(), steps.Log) })
 	if steps.CallbackOnServer {
-		all.Go(func() { caller{steps.Store, steps.Home.TempDir(), callbackTimeout, steps.Log}.run(ctx) })
+		all.Go(func() { caller{steps.Store, steps.TempDir, callbackTimeout, steps.Log}.run(ctx) })
 	}
-	all.Wait()
-	return nil
+	return work()
 }
 
 // sleep reports whether d passed before the context ended.

@@ -55,6 +55,8 @@ type APIServer struct {
 type Local struct {
 	CPUs     float64 `yaml:"cpus"`
 	MemoryGB float64 `yaml:"memory_gb"`
+	// Dir holds its clusters. Separate workers have no local without one.
+	Dir string `yaml:"dir"`
 }
 
 const defaultMaxUploadGB = 20

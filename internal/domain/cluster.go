@@ -152,6 +152,8 @@ type Node struct {
 	IP   string   `json:"ip"`
 	Addr string   `json:"addr"`           // where its agent listens, as its peers reach it
 	GPUs []string `json:"gpus,omitempty"` // device ids
+	// Machine is that of the worker which started it, if only that one can reach it.
+	Machine string `json:"machine,omitempty"`
 }
 
 // Release is a way to give a cluster's nodes back.

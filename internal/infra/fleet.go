@@ -3,6 +3,8 @@ package infra
 import (
 	"context"
 	"fmt"
+	"maps"
+	"net"
 	"slices"
 	"strings"
 	"sync"
@@ -78,6 +80,15 @@ func (f *Fleet) Site(owner string, p domain.Placement) (Site, error) {
 	return found[0].Site(owner, p.Site), nil
 }
 
+// Dial opens a stream of its own to the agent on a node.
+func (f *Fleet) Dial(ctx context.Context, a domain.Allocation, rank int) (net.Conn, error) {
+	site, err := f.Site(a.Owner, a.Placement)
+	if err != nil {
+		return nil, err
+	}
+	return site.Dial(ctx, a, rank)
+}
+
 // Agent returns a connection to the agent on a node. It is shared: do not close it.
 func (f *Fleet) Agent(ctx context.Context, a domain.Allocation, rank int) (*agentapi.Client, error) {
 	if err := f.enter(ctx, a, rank); err != nil {
@@ -120,19 +131,25 @@ func (f *Fleet) line(allocationID string, rank int) *line {
 func (f *Fleet) connect(ctx context.Context, a domain.Allocation, rank int) (*agentapi.Client, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	site, err := f.Site(a.Owner, a.Placement)
-	if err != nil {
-		return nil, err
-	}
 	seed, err := f.seed(ctx, a.ClusterID)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := site.Dial(ctx, a, rank)
+	conn, err := f.Dial(ctx, a, rank)
 	if err != nil {
 		return nil, err
 	}
 	return agentapi.Connect(ctx, conn, seed)
+}
+
+// HangUpAll closes every connection to an agent.
+func (f *Fleet) HangUpAll() {
+	f.mu.Lock()
+	allocations := slices.Collect(maps.Keys(f.lines))
+	f.mu.Unlock()
+	for _, id := range allocations {
+		f.HangUp(id)
+	}
 }
 
 // HangUp closes the connections to an allocation's agents.

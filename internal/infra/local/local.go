@@ -4,7 +4,9 @@
 package local
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -23,6 +25,8 @@ type Machine struct {
 	dir      string // holds a folder for each cluster
 	agent    string // the program
 	settings config.Local
+	// name is this machine's, if workers on others may take over.
+	name string
 
 	mu   sync.Mutex // guards gpus and the file of claims
 	gpus []device   // nil until they are looked for
@@ -31,6 +35,20 @@ type Machine struct {
 // New returns the infrastructure that keeps its clusters in dir and starts the given agent program.
 func New(dir, agent string, settings config.Local) *Machine {
 	return &Machine{dir: dir, agent: agent, settings: settings}
+}
+
+// AmongOthers is for a worker that may be replaced by one on another machine, to which this one's agents would look dead.
+func (m *Machine) AmongOthers(name string) { m.name = name }
+
+// elsewhere fails for an allocation on another worker's machine.
+func (m *Machine) elsewhere(a domain.Allocation) error {
+	switch {
+	case m.name != "" && m.settings.Dir == "":
+		return errors.New("this worker does not know where local clusters are; set local.dir")
+	case m.name != "" && len(a.Nodes) > 0 && cmp.Or(a.Nodes[0].Machine, m.name) != m.name:
+		return fmt.Errorf("it is on %s, and the active worker is on %s; run workers only on the first, or use `aloft down --purge`", a.Nodes[0].Machine, m.name)
+	}
+	return nil
 }
 
 // Traits implements [infra.Provider].
@@ -68,6 +86,9 @@ func (m *Machine) Permit(context.Context, domain.User, string, *task.Task) error
 func (m *Machine) usable(user domain.User) error {
 	if user.Role != domain.RoleAdmin {
 		return errAdminsOnly
+	}
+	if m.name != "" && m.settings.Dir == "" {
+		return domain.Errorf(domain.ErrNotSupported, "separate workers have no local; if they are all on one machine, set local.dir to a folder there")
 	}
 	if _, err := os.Stat(m.agent); err != nil {
 		return domain.Errorf(domain.ErrNotSupported, "%s is missing; build it with `make`, and keep it beside aloftd", m.agent)

@@ -56,7 +56,7 @@ func (m *Machine) Create(ctx context.Context, order infra.Order) (domain.Observa
 	for rank := range nodes {
 		starts.Go(func() error {
 			contact, err := m.start(order, rank)
-			nodes[rank] = domain.Node{Name: nodeName(rank), IP: loopback, Addr: contact.Addr, GPUs: gpus[rank*each:][:each]}
+			nodes[rank] = domain.Node{Name: nodeName(rank), IP: loopback, Addr: contact.Addr, GPUs: gpus[rank*each:][:each], Machine: m.name}
 			return err
 		})
 	}
@@ -70,7 +70,9 @@ func (m *Machine) Create(ctx context.Context, order infra.Order) (domain.Observa
 func (m *Machine) Observe(_ context.Context, allocations []domain.Allocation) ([]domain.Observation, error) {
 	seen := make([]domain.Observation, len(allocations))
 	for i, a := range allocations {
-		seen[i] = a.Observation
+		if seen[i] = a.Observation; m.elsewhere(a) != nil {
+			continue
+		}
 		for rank := range a.Nodes {
 			alive, err := statedir.Alive(m.stateDir(a, rank))
 			if err != nil {
@@ -95,6 +97,9 @@ func (m *Machine) Await(ctx context.Context, _ []domain.Allocation) {
 
 // Dial implements [infra.Site].
 func (m *Machine) Dial(ctx context.Context, a domain.Allocation, rank int) (net.Conn, error) {
+	if err := m.elsewhere(a); err != nil {
+		return nil, err
+	}
 	// A dead agent's port may be someone else's by now.
 	if alive, err := statedir.Alive(m.stateDir(a, rank)); !alive {
 		return nil, errors.Join(errors.New("it is not running"), err)
@@ -104,6 +109,9 @@ func (m *Machine) Dial(ctx context.Context, a domain.Allocation, rank int) (net.
 
 // Release implements [infra.Site]. A task's processes die with their agent.
 func (m *Machine) Release(ctx context.Context, a domain.Allocation) error {
+	if err := m.elsewhere(a); err != nil {
+		return err
+	}
 	for rank := range a.Placement.Nodes {
 		if err := kill(ctx, m.stateDir(a, rank)); err != nil {
 			return fmt.Errorf("end the agent on %s: %w", nodeName(rank), err)

@@ -56,23 +56,25 @@ var (
 	_ infra.Pooler   = (*Provider)(nil)
 )
 
-// New returns a provider that has begun to connect to the hosts which are deployed.
-func New(ctx context.Context, options Options) (*Provider, error) {
-	deployed, err := options.Store.Hosts(ctx, "")
-	if err != nil {
-		return nil, err
-	}
+// New returns a provider that has contacted nothing yet.
+func New(options Options) *Provider {
 	p := &Provider{
 		Options: options, catalog: poolcatalog.Catalog{Store: options.Store, UserHome: options.UserHome},
 		hosts: map[string]*host{}, changed: make(chan struct{}),
 	}
-	p.life, p.end = context.WithCancel(context.WithoutCancel(ctx))
+	p.life, p.end = context.WithCancel(context.Background())
+	return p
+}
+
+// Tend begins to connect to the hosts which are deployed, and to look at them.
+func (p *Provider) Tend(ctx context.Context) error {
+	deployed, err := p.Store.Hosts(ctx, "")
 	for _, row := range deployed {
 		if row.Dir != "" {
 			p.host(row).startTending()
 		}
 	}
-	return p, nil
+	return err
 }
 
 // Close logs out of every host. Jobs go on.
