@@ -38,8 +38,8 @@ type Options struct {
 	Logs    logs.Reader
 	Fleet   *infra.Fleet
 	Pools   poolcatalog.Catalog
-	// Nodes and Prompts are with the worker that has the links. Nil for Nodes is the Fleet.
-	Nodes   Dialer
+	// Links and Prompts may be in another process. Nil for Links is the Fleet.
+	Links   Links
 	Prompts Desk
 	Metrics *metrics.Metrics
 	// Health has the process's checks. Nil is that of one which is still starting.
@@ -73,8 +73,8 @@ func New(o Options) (http.Handler, error) {
 }
 
 func newTable(o Options) table {
-	if o.Nodes == nil {
-		o.Nodes = o.Fleet
+	if o.Links == nil {
+		o.Links = o.Fleet
 	}
 	if o.Auth == nil {
 		o.Auth = auth.New(auth.Options{Store: o.Store})

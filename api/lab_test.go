@@ -147,7 +147,7 @@ func (l *lab) givePrompt(owner string) string {
 	r, session := l.newRequest(owner, domain.RequestLogin), make(chan string, 1)
 	l.t.Cleanup(l.Prompts.Attend(r.ID))
 	go func() {
-		if terminal, err := l.Prompts.Open(l.t.Context(), r, func(id string) { session <- id }); err == nil {
+		if terminal, err := l.Prompts.(*prompt.Desk).Open(l.t.Context(), r, func(id string) { session <- id }); err == nil {
 			_, _ = io.WriteString(terminal, "Code: ")
 			terminal.Close()
 		}

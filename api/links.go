@@ -7,9 +7,12 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 )
 
-// Dialer opens streams to the agents on nodes.
-type Dialer interface {
+// Links is what the API asks of the worker that has the links.
+type Links interface {
+	// Dial opens a stream to the agent on a node.
 	Dial(ctx context.Context, a domain.Allocation, rank int) (net.Conn, error)
+	// Logout drops a person's link to a site or, given "", to every site.
+	Logout(ctx context.Context, owner, site string) error
 }
 
 // Desk is the users' side of the place where logins put their questions.

@@ -139,5 +139,5 @@ func (s *server) findNode(c echo.Context) (a domain.Allocation, rank int, refuse
 func (s *server) dialNode(ctx context.Context, a domain.Allocation, rank int) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, nodeDialTimeout)
 	defer cancel()
-	return s.Nodes.Dial(ctx, a, rank)
+	return s.Links.Dial(ctx, a, rank)
 }

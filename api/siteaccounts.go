@@ -128,10 +128,8 @@ func (s *server) logOutOfSite(c echo.Context) error {
 }
 
 func (s *server) dropLink(c echo.Context, site string) error {
-	personal, err := s.Fleet.Personal()
-	if err != nil {
-		return err
+	if err := s.Links.Logout(c.Request().Context(), caller(c).ID, site); err != nil {
+		return echo.NewHTTPError(http.StatusServiceUnavailable, err.Error())
 	}
-	personal.Logout(caller(c).ID, site)
 	return c.JSON(http.StatusOK, nil)
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"cmp"
 	"errors"
 	"net/http"
@@ -122,6 +123,6 @@ func (s *server) deleteUser(c echo.Context, body rest.UserDeleteBody) error {
 	if err := s.Store.DeleteUser(ctx, account.ID); err != nil {
 		return err
 	}
-	s.Fleet.Logout(account.ID)
+	_ = s.Links.Logout(context.WithoutCancel(c.Request().Context()), account.ID, "") // nobody can use a deleted user's link
 	return c.JSON(http.StatusOK, nil)
 }

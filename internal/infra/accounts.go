@@ -33,9 +33,10 @@ func (f *Fleet) Personal() (Personal, error) {
 	return nil, domain.Errorf(domain.ErrNotSupported, "this server has no sites that take personal accounts")
 }
 
-// Logout drops all of a person's own links.
-func (f *Fleet) Logout(owner string) {
+// Logout drops a person's link to a site or, given "", to every site. It fails only for a caller in another process.
+func (f *Fleet) Logout(_ context.Context, owner, site string) error {
 	if personal, err := f.Personal(); err == nil {
-		personal.Logout(owner, "")
+		personal.Logout(owner, site)
 	}
+	return nil
 }

@@ -18,6 +18,8 @@ import (
 // attendAgain is the pause before a lost attendance is made good.
 const attendAgain = 250 * time.Millisecond
 
+var errNoWorker = errors.New("no worker is running; start `aloftd worker`")
+
 // Directory says which worker to call.
 type Directory interface {
 	Lease(ctx context.Context) (store.Lease, error)
@@ -50,9 +52,22 @@ func (c *Client) Join(sessionID string, user domain.User) (net.Conn, error) {
 
 // Decline tells a session's login that the user's client has no terminal.
 func (c *Client) Decline(sessionID string, user domain.User) error {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*greetingTime)
+	return c.tell(context.Background(), call{Verb: decline, ID: sessionID, User: user.ID})
+}
+
+// Logout drops a person's link to a site or, given "", to every site.
+func (c *Client) Logout(ctx context.Context, owner, site string) error {
+	if err := c.tell(ctx, call{Verb: logout, ID: site, User: owner}); !errors.Is(err, errNoWorker) {
+		return err
+	}
+	return nil // and so no link
+}
+
+// tell makes a call that has no stream.
+func (c *Client) tell(ctx context.Context, what call) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*greetingTime)
 	defer cancel()
-	conn, err := c.open(ctx, call{Verb: decline, ID: sessionID, User: user.ID})
+	conn, err := c.open(ctx, what)
 	if err == nil {
 		_ = conn.Close()
 	}
@@ -84,7 +99,7 @@ func (c *Client) open(ctx context.Context, what call) (net.Conn, error) {
 	changed, stop := c.directory.Watch(store.LeaseTopic)
 	lease, err := c.directory.Lease(ctx)
 	if err == nil && lease.Holder == "" {
-		err = errors.New("no worker is running; start `aloftd worker`")
+		err = errNoWorker
 	}
 	if err != nil {
 		stop()

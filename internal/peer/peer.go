@@ -31,6 +31,7 @@ type verb string
 // A worker refuses a verb that it does not know. So that releases can be mixed, add verbs and fields, and change none.
 const (
 	dial    verb = "dial"
+	logout  verb = "logout"
 	attend  verb = "attend"
 	join    verb = "join"
 	decline verb = "decline"
@@ -38,7 +39,7 @@ const (
 
 type call struct {
 	Verb verb `json:"verb"`
-	// ID is that of an allocation to dial, a request to attend, or a session.
+	// ID is that of an allocation to dial, a site to log out of, a request to attend, or a session.
 	ID   string `json:"id"`
 	Rank int    `json:"rank,omitempty"`
 	User string `json:"user,omitempty"` // whom the API has found its caller to be

@@ -26,6 +26,7 @@ const (
 // Offer is what a worker has while it holds the lease.
 type Offer struct {
 	Dial    func(ctx context.Context, allocationID string, rank int) (net.Conn, error)
+	Logout  func(ctx context.Context, owner, site string) error
 	Prompts *prompt.Desk
 }
 
@@ -89,6 +90,8 @@ func (s *Server) answer(conn net.Conn) {
 		say(nil)
 		_, _ = io.Copy(io.Discard, conn) // until the API hangs up
 		return
+	case logout:
+		err = t.Logout(t.ctx, c.User, c.ID)
 	case decline:
 		err = t.Prompts.Decline(c.ID, user)
 	case join:
