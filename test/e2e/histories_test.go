@@ -24,7 +24,7 @@ func TestHistoriesReplay(t *testing.T) {
 	waiting.Wait()
 	w.Run("stop", "-y", "dev")
 	w.Run("start", "-y", "dev")
-	require.True(t, loseNode(w, "dev", 0))
+	require.True(t, w.LoseNode("dev", 0))
 	w.AwaitCluster("dev", domain.ClusterInit)
 	w.Run("down", "-y", "dev", "second")
 
@@ -33,7 +33,7 @@ func TestHistoriesReplay(t *testing.T) {
 	w.Run(managed(w.Write("group.yaml", "name: both\nexecution: parallel\nprimary_tasks: [a]\n---\nname: a\nrun: 'true'\n---\nname: b\nrun: sleep 600"))...)
 	job := submit(w, "-n", "lost", g.String())
 	g.await(1)
-	require.True(t, loseNode(w, fmt.Sprint("lost-", job), 0))
+	require.True(t, w.LoseNode(fmt.Sprint("lost-", job), 0))
 	g.await(2)
 	w.Run("jobs", "cancel", "-y", fmt.Sprint(job))
 	w.Until("the jobs' workflows to end", func() bool { return len(runs(w, "WorkflowType='ManagedJob' AND ExecutionStatus='Completed'")) == job })

@@ -28,18 +28,6 @@ func submit(w *harness.World, args ...string) int {
 	return w.Submit(append([]string{"--infra", "local"}, args...)...)
 }
 
-// loseNode kills an agent of a cluster, and reports whether it had one.
-func loseNode(w *harness.World, cluster string, rank int) bool {
-	dirs, _ := filepath.Glob(filepath.Join(w.AloftHome, "clusters", cluster+"-*", "agents", "*", "node"+strconv.Itoa(rank)))
-	for _, dir := range dirs {
-		contact, err := statedir.ReadContact(dir)
-		if alive, _ := statedir.Alive(dir); alive && err == nil {
-			return syscall.Kill(contact.PID, syscall.SIGKILL) == nil
-		}
-	}
-	return false
-}
-
 func TestManagedJobResumesOnNewNodes(t *testing.T) {
 	w := newWorld(t)
 	w.Setenv("SERVER_ONLY", "leaked")
@@ -59,7 +47,7 @@ run: |
 		g.await(2 * (attempt + 1))
 		w.AwaitTask(1, domain.TaskRunning)
 		require.NoError(t, os.RemoveAll(filepath.Join(w.Dir, "project")), "a recovery needs nothing of the client's")
-		require.True(t, loseNode(w, "train-1", lost))
+		require.True(t, w.LoseNode("train-1", lost))
 	}
 	g.await(6)
 	g.open()

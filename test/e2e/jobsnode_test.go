@@ -184,7 +184,7 @@ run: |
 	require.Contains(t, w.Exits(255, "jobs", "ssh", "1", "--", "true").Stderr, "--task")
 	require.Equal(t, "1\n", w.Run("jobs", "ssh", "1", "--task", "env-server", "--worker", "1", "--", "echo $SKYPILOT_NODE_RANK").Stdout)
 
-	require.True(t, loseNode(w, *w.Tasks(1)[1].CurrentClusterName, 0))
+	require.True(t, w.LoseNode(*w.Tasks(1)[1].CurrentClusterName, 0))
 	server.await(4)
 	trainer.open()
 	output := printed(cli.Exits(0).Stdout)

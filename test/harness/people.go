@@ -37,7 +37,7 @@ func (w *World) Visitor() *World {
 // whose commands and calls go to that server with their personal token.
 func (w *World) Person(name string, role domain.Role) *World {
 	w.T.Helper()
-	if !w.ServerRunning() {
+	if w.remote == "" && !w.ServerRunning() {
 		w.StartServer()
 	}
 	Ask[*struct{}](w, rest.PathUsers+"/create", rest.UserCreateBody{Username: name, Password: Password, Role: role})
@@ -54,7 +54,7 @@ func Basic(name, password string) string {
 // Token is the person's token, or the admin's in a world that has the server.
 func (w *World) Token() string {
 	w.T.Helper()
-	if w.host != nil {
+	if w.host != nil || w.remote != "" {
 		return w.token
 	}
 	token, err := localserver.Token(w.serverHome())

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -48,6 +49,18 @@ func (w *World) Server() config.Server {
 	server, err := localserver.Find(w.serverHome())
 	require.NoError(w.T, err)
 	return server
+}
+
+// UseRemote sends the world's commands and calls to a server that the test runs itself. Empty values undo that.
+func (w *World) UseRemote(endpoint, token string) { w.remote, w.token = endpoint, token }
+
+// Endpoint is where the world's calls go.
+func (w *World) Endpoint() string {
+	w.T.Helper()
+	if remote := cmp.Or(w.host, w).remote; remote != "" {
+		return remote
+	}
+	return w.Server().Endpoint
 }
 
 // Cluster is the cluster's row of `aloft status`, or the zero value if it is not listed.
@@ -109,7 +122,7 @@ func (w *World) Call(method, path string, body any, headers ...string) Reply {
 		require.NoError(w.T, err)
 		headers = append([]string{"Content-Type", "application/json"}, headers...)
 	}
-	req, err := http.NewRequest(method, w.Server().Endpoint+path, bytes.NewReader(data))
+	req, err := http.NewRequest(method, w.Endpoint()+path, bytes.NewReader(data))
 	require.NoError(w.T, err)
 	for i := 0; i < len(headers); i += 2 {
 		if req.Header.Del(headers[i]); headers[i+1] != "" {

@@ -4,6 +4,7 @@
 package harness
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
@@ -40,7 +41,8 @@ type World struct {
 	Patience time.Duration
 
 	host   *World // whose server it uses; nil if its own
-	token  string // of a [World.Person]
+	token  string // of a [World.Person], or for remote
+	remote string // the endpoint of a server that the test runs itself
 	shared bool   // others use its server
 
 	mu      sync.Mutex // guards env and started
@@ -96,7 +98,7 @@ func (w *World) Env() []string {
 	env := append([]string(nil), w.env...)
 	if w.token != "" { // looked up each time, as a restart changes the port
 		server, _ := w.serverHome().ReadServer()
-		env = append([]string{"ALOFT_ENDPOINT=" + server.Endpoint, "ALOFT_TOKEN=" + w.token}, env...)
+		env = append([]string{"ALOFT_ENDPOINT=" + cmp.Or(cmp.Or(w.host, w).remote, server.Endpoint), "ALOFT_TOKEN=" + w.token}, env...)
 	}
 	return env
 }

@@ -1,0 +1,83 @@
+//go:build sites
+
+package production_test
+
+import (
+	"net/http"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/test/deployment"
+	"github.com/aloft-run/aloft/test/harness"
+)
+
+func TestJobsGoOnThroughOutagesAndAllCatchesUp(t *testing.T) {
+	w := newWorld(t)
+	d := deployment.Start(w, deployment.Options{})
+	first, openFirst := gate(w, "first")
+	second, openSecond := gate(w, "second")
+	tail := w.Start("jobs", "launch", "-y", "--infra", "local",
+		"echo one; "+first+"; echo two; "+second+"; echo three; echo >>"+w.Path("ran"))
+	tail.Expect("one")
+	leader, _ := d.Leader()
+
+	d.Temporal.Kill()
+	queued := w.Submit("--infra", "local", "echo >>"+w.Path("queued"))
+	openFirst()
+	tail.Expect("two") // logs need no Temporal
+	require.Zero(t, countLines(w.Path("queued")))
+
+	d.Postgres.Kill()
+	refused := w.Call(http.MethodPost, "/status", struct{}{})
+	require.Equal(t, http.StatusServiceUnavailable, refused.Status, refused.Body)
+	require.NotContains(t, refused.Body, d.Postgres.Password)
+	openSecond()
+	awaitLines(w, w.Path("ran"), 1)
+
+	d.Postgres.Start()
+	d.Temporal.Start()
+	log := tail.Exits(0).Stdout
+	require.Equal(t, []int{1, 1, 1}, []int{strings.Count(log, " one\n"), strings.Count(log, " two\n"), strings.Count(log, " three\n")}, log)
+	w.AwaitTask(queued, domain.TaskSucceeded)
+	require.Equal(t, []int{1, 1}, []int{countLines(w.Path("ran")), countLines(w.Path("queued"))})
+	require.NotContains(t, leader.Stderr(), "lost the lease", "an outage costs no login")
+}
+
+func TestAShellThroughAPausedWorkerIsClosed(t *testing.T) {
+	w := newWorld(t)
+	d := deployment.Start(w, deployment.Options{})
+	w.Run("launch", "-y", "--infra", "local", "-c", "dev", "true")
+	shell := w.Start("ssh", "dev", "--", "echo in; sleep 600")
+	shell.Expect("in")
+
+	leader, _ := d.Leader()
+	leader.Signal(syscall.SIGSTOP)
+	require.NotZero(t, shell.Wait().Code)
+	for range d.APIs {
+		require.Equal(t, "again\n", w.Run("ssh", "dev", "--", "echo again").Stdout)
+	}
+	leader.Signal(syscall.SIGCONT)
+	_, standby := d.Leader()
+	require.Same(t, leader, standby)
+}
+
+func TestABadSettingStopsTheStartAndIsNamed(t *testing.T) {
+	w := newWorld(t)
+	const database, blobs = "database: {url: 'postgres://aloft@127.0.0.1:1/aloft'}\n", "blobs: {url: blobs}\n"
+	for _, c := range []struct{ role, settings, named string }{
+		{"api", "", "database.url"},
+		{"worker", database, "blobs.url"},
+		{"worker", database + blobs, "temporal.address"},
+		{"worker", database + blobs + "temporal: {address: nowhere}", "temporal.address"},
+		{"worker", "worker: {listen: 7000}", "worker.listen"},
+		{"api", database + blobs, "database.key_file"},
+	} {
+		w.Config(c.settings)
+		require.Contains(t, w.Spawn(w.Command(filepath.Join(harness.BinDir(t), "aloftd"), c.role)).Exits(1).Stderr, c.named)
+	}
+}
