@@ -57,7 +57,7 @@ func (s *Settings) fromEnvironment(h Home) {
 	} {
 		*setting = cmp.Or(os.Getenv(name), *setting)
 	}
-	s.Database.KeyFile = cmp.Or(s.Database.KeyFile, h.Path("secret.key"))
+	s.Database.KeyFile, s.Local.Dir = h.resolve(cmp.Or(s.Database.KeyFile, "secret.key")), h.resolve(s.Local.Dir)
 }
 
 func (t Temporal) check() error {

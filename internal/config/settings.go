@@ -43,8 +43,9 @@ type APIServer struct {
 	CAFile      string  `yaml:"ca_file"` // a private authority that the client trusts
 	MaxUploadGB float64 `yaml:"max_upload_gb"`
 	LogLevel    string  `yaml:"log_level"`
-	// For these two, zero is the default.
+	// For these three, zero is the default.
 	MaxSSHSessions uint32 `yaml:"max_ssh_sessions"`
+	DrainSeconds   uint8  `yaml:"drain_seconds"`
 	MetricsPort    uint16 `yaml:"metrics_port"`
 
 	Listen    Listen    `yaml:",inline"`

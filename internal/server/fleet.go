@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -8,7 +9,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/infra/kube"
@@ -21,13 +21,19 @@ import (
 
 const agentName = "aloft-agent"
 
-// newFleet returns every kind of infrastructure, in the order in which a task that names none tries them.
-func newFleet(ctx context.Context, home config.Home, settings config.Settings, db *store.Store, log *zap.Logger) (fleet *infra.Fleet, disband func(), err error) {
+// sites is a fleet that has contacted nothing until it is asked to, or told to tend.
+type sites struct {
+	*infra.Fleet
+	tend    func(context.Context) error // begins the work that needs no request
+	disband func()
+}
+
+// newSites returns every kind of infrastructure, in the order in which a task that names none tries them.
+func (p *process) newSites(db *store.Store) sites {
+	home, log := p.home, p.log
+	ctx, end := context.WithCancel(context.Background())
 	userHome, _ := os.UserHomeDir() // without one there are no sites
-	pools, err := sshpool.New(ctx, sshpool.Options{Home: home, UserHome: userHome, Store: db, Agent: linuxAgent, Log: log})
-	if err != nil {
-		return nil, nil, err
-	}
+	pools := sshpool.New(sshpool.Options{Home: home, UserHome: userHome, Store: db, Agent: linuxAgent, Log: log})
 	clusters := slurm.New(slurm.Options{
 		Home: home, UserHome: userHome, Installation: db.Installation(), Agent: linuxAgent, Standing: db.Standing, Log: log,
 		OnLogin: func(owner, site string, needed bool) {
@@ -37,12 +43,19 @@ func newFleet(ctx context.Context, home config.Home, settings config.Settings, d
 		},
 	})
 	pods := kube.New(kube.Options{Home: home, UserHome: userHome, Installation: db.Installation(), Agent: linuxAgent, Seed: db.ClusterSeed, Volume: db.Volume, Log: log})
-	fleet = infra.NewFleet(db.ClusterSeed, clusters, pods, pools, local.New(home.Path("clusters"), besideUs(agentName), settings.Local))
-	return fleet, func() {
+	machine := local.New(cmp.Or(p.settings.Local.Dir, home.Path("clusters")), besideUs(agentName), p.settings.Local)
+	if p.Role == Worker {
+		name, _ := os.Hostname()
+		machine.AmongOthers(cmp.Or(name, "localhost"))
+	}
+	fleet := infra.NewFleet(db.ClusterSeed, clusters, pods, pools, machine)
+	return sites{fleet, pools.Tend, func() {
+		end()
 		pools.Close()
 		pods.Close()
-		_ = clusters.Close() // the process is ending
-	}, nil
+		_ = clusters.Close() // a link that is dropped has nothing to save
+		fleet.HangUpAll()
+	}}
 }
 
 // linuxAgent returns the path of the agent for another machine.

@@ -3,23 +3,18 @@ package server
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
-	"os/user"
-	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/aloft-run/aloft/internal/admin"
 	"github.com/aloft-run/aloft/internal/config"
-	"github.com/aloft-run/aloft/internal/domain"
-	"github.com/aloft-run/aloft/internal/durable"
 	"github.com/aloft-run/aloft/internal/filesync"
-	"github.com/aloft-run/aloft/internal/store"
 )
 
 // lockWait outlasts a CLI's probe of the lock, and the exit of a server that was just killed.
@@ -69,41 +64,34 @@ func lockHome(ctx context.Context, home config.Home) (*flock.Flock, error) {
 
 // prepare clears the scratch folder, and makes the token that a client needs.
 func prepare(home config.Home) error {
-	if err := filesync.RemoveAll(home.TempDir()); err != nil {
+	if err := empty(home.TempDir()); err != nil {
 		return err
 	}
-	if err := os.Mkdir(home.TempDir(), 0o700); err != nil {
-		return err
-	}
-	_, err := readToken(home)
+	_, err := admin.ReadToken(home)
 	return err
 }
 
-// readToken returns the local token, making one if there is none. SkyPilot's client insists on the prefix.
-func readToken(home config.Home) (string, error) {
-	data, err := durable.ReadOrCreate(home.TokenFile(), func() []byte { return []byte("sky_" + rand.Text() + "\n") })
-	if err != nil {
-		return "", err
+func empty(dir string) error {
+	if err := filesync.RemoveAll(dir); err != nil {
+		return err
 	}
-	const shortest = 16
-	token := strings.TrimSpace(string(data))
-	if len(token) < shortest {
-		return "", fmt.Errorf("the token in %s has fewer than %d characters; delete the file to have a new one made", home.TokenFile(), shortest)
-	}
-	return token, nil
+	return os.Mkdir(dir, 0o700)
 }
 
-// localAdmin makes the holder of the token file an admin, named after the account that runs the server.
-func localAdmin(ctx context.Context, home config.Home, db *store.Store) (domain.User, error) {
-	token, err := readToken(home)
-	if err != nil {
-		return domain.User{}, err
+// claimScratch returns an empty folder that is this process's alone, since workers may share a home.
+func claimScratch(home config.Home) (dir string, leave func(), err error) {
+	if err := home.Create(); err != nil {
+		return "", nil, err
 	}
-	name := cmp.Or(os.Getenv("USER"), "admin")
-	if account, err := user.Current(); err == nil {
-		name = account.Username
+	for n := 1; ; n++ {
+		dir = fmt.Sprintf("%s-%d", home.TempDir(), n)
+		lock := flock.New(dir + ".lock")
+		if mine, err := lock.TryLock(); err != nil {
+			return "", nil, fmt.Errorf("cannot lock %s: %w; set ALOFT_HOME to a folder of yours on a local disk", lock.Path(), err)
+		} else if mine {
+			return dir, func() { _ = lock.Close() }, empty(dir)
+		}
 	}
-	return db.SetLocalToken(ctx, name, token)
 }
 
 func newLogger(levelName string) (*zap.Logger, error) {

@@ -25,7 +25,6 @@ import (
 const (
 	headerTimeout = 30 * time.Second
 	idleTimeout   = 5 * time.Minute
-	drainTimeout  = 2 * time.Second
 )
 
 var loopback = netip.MustParseAddr("127.0.0.1")
@@ -145,12 +144,12 @@ func (p *ports) hostNames() []string {
 	return p.certificate.current.Load().Leaf.DNSNames
 }
 
-// serve answers calls until the context ends. That breaks the streams, which clients resume.
-func (p *ports) serve(ctx context.Context, handler http.Handler) error {
+// serve answers calls until the context ends, and then drains.
+func (p *ports) serve(ctx context.Context, handler http.Handler, how drain) error {
 	server := &http.Server{
 		Handler: handler, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, ErrorLog: stdlog.New(httpLog{p.log}, "", 0),
-		BaseContext: func(net.Listener) context.Context { return ctx },
 	}
+	stop := how.attach(server)
 	defer server.Close()
 	failed := make(chan error, len(p.listeners))
 	for _, listener := range p.listeners {
@@ -161,9 +160,7 @@ func (p *ports) serve(ctx context.Context, handler http.Handler) error {
 		return err
 	case <-ctx.Done():
 	}
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
-	defer cancel()
-	_ = server.Shutdown(drain) // what has not ended by then is cut
+	stop()
 	return nil
 }
 

@@ -1,46 +1,57 @@
-// Package server puts Aloft's parts together in one process.
+// Package server puts Aloft's parts together in a process: the API, a worker, or both.
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"syscall"
-	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/aloft-run/aloft/activities"
-	"github.com/aloft-run/aloft/api"
 	"github.com/aloft-run/aloft/internal/blobs"
-	"github.com/aloft-run/aloft/internal/collect"
 	"github.com/aloft-run/aloft/internal/config"
-	"github.com/aloft-run/aloft/internal/domain"
-	"github.com/aloft-run/aloft/internal/logs"
 	"github.com/aloft-run/aloft/internal/metrics"
 	"github.com/aloft-run/aloft/internal/plugins"
-	"github.com/aloft-run/aloft/internal/poolcatalog"
-	"github.com/aloft-run/aloft/internal/prompt"
-	"github.com/aloft-run/aloft/internal/rbac"
 	"github.com/aloft-run/aloft/internal/seal"
 	"github.com/aloft-run/aloft/internal/store"
-	"github.com/aloft-run/aloft/internal/temporalserver"
-	"github.com/aloft-run/aloft/internal/uploads"
-	"github.com/aloft-run/aloft/internal/version"
 	"github.com/aloft-run/aloft/plugin"
-	"github.com/aloft-run/aloft/worker"
 )
 
-// bootCheckWait is how long the first call may be kept waiting for the check at boot.
-const bootCheckWait = 200 * time.Millisecond
+// Role is the part that a process plays.
+type Role string
+
+// The roles. All but the first need PostgreSQL.
+const (
+	Both   Role = ""
+	API    Role = "api"
+	Worker Role = "worker"
+)
 
 // Options is what the program gives the server, beside the settings in its home.
 type Options struct {
+	Role    Role
 	Listen  config.Listen  // wins over the settings
 	Classes []plugin.Class // that plugins.yaml may name
+}
+
+// process is what its roles share.
+type process struct {
+	Options
+	home     config.Home
+	settings config.Settings
+	log      *zap.Logger
+
+	plugins  plugins.Set
+	measured *metrics.Metrics
+	key      *seal.Key
+	db       *store.Store
+	files    blobs.Store
+	temporal temporal
+
+	tasks   []func(context.Context) error // run side by side once all is set up
+	undoing []func()
 }
 
 // Run serves until the context ends.
@@ -49,7 +60,7 @@ func Run(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	err = run(ctx, home, o)
+	err = (&process{Options: o, home: home}).run(ctx)
 	if store.IsFull(err) || errors.Is(err, syscall.ENOSPC) {
 		return fmt.Errorf("the disk that holds %s is full (%w); free some space, or set ALOFT_HOME to a folder on another disk", home, err)
 	}
@@ -59,126 +70,82 @@ func Run(ctx context.Context, o Options) error {
 	return err
 }
 
-func run(ctx context.Context, home config.Home, o Options) error {
-	settings, err := home.Settings()
-	if err != nil {
-		return err
-	}
-	log, err := newLogger(settings.APIServer.LogLevel)
-	if err != nil {
-		return err
-	}
-	firstAdmin, err := home.TakeInitialAdmin(settings.Auth)
-	if err != nil {
-		return err
-	}
-	ports, err := newPorts(home, settings.APIServer.Listen, o.Listen, log)
-	if err != nil {
-		return err
-	}
-	leave, err := moveIn(ctx, home, ports)
-	if err != nil {
-		return err
-	}
-	defer leave()
-	extensions, err := plugins.Load(ctx, plugins.Options{File: plugins.File(home, log), Classes: o.Classes, API: true, Worker: true, Log: log})
-	if err != nil {
-		return err
-	}
-	defer extensions.Shutdown()
-	go limitHeadroom(ctx)
-	measured := metrics.New()
-	unpublish, err := measured.Publish(settings.APIServer.MetricsPort)
-	if err != nil {
-		return err
-	}
-	defer unpublish()
+// onStop has undo called when the process stops, before whatever was set up earlier is undone.
+func (p *process) onStop(undo func()) { p.undoing = append(p.undoing, undo) }
 
-	key, err := seal.LoadKey(home.Path("secret.key"))
-	if err != nil {
-		return err
-	}
-	db, err := store.Open(ctx, home.Path("aloft.db"), key)
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	admin, err := localAdmin(ctx, home, db)
-	if err != nil {
-		return err
-	}
-	callers, err := newAuthenticator(ctx, settings, firstAdmin, db)
-	if err != nil {
-		return err
-	}
-	if err := ports.openShared(ctx, callers); err != nil {
-		return err
-	}
-	if err := db.SetCallbacks(ctx, settings.Jobs.CallbackOnServer); err != nil {
-		return err
-	}
-	if err := db.DeclareWorkspaces(ctx, settings.Workspaces); err != nil {
-		return err
-	}
-	db.SetQuotas(settings.Limits.Of)
-	files, err := blobs.OpenURL(ctx, settings.Blobs, home.Path("blobs"))
-	if err != nil {
-		return err
-	}
-	fleet, disband, err := newFleet(ctx, home, settings, db, log)
-	if err != nil {
-		return err
-	}
-	defer disband()
-	steps := &activities.Activities{
-		Home: home, Store: db, Log: log, Prompts: new(prompt.Desk),
-		Limits:           store.Limits{Launching: settings.Jobs.Launching(), PerUser: settings.Jobs.PerUser(), PerSite: settings.Jobs.PerSite},
-		Retention:        settings.APIServer.Retention,
-		CallbackOnServer: settings.Jobs.CallbackOnServer,
-		Fleet:            fleet,
-		Uploads:          uploads.New(files, db, uploads.Limits{MaxBytes: int64(settings.APIServer.MaxUploadGB * (1 << 30))}),
-		Collector:        collect.Collector{Store: db, Blobs: files},
-	}
-	checked := checkAtBoot(ctx, steps, admin)
-	temporal, err := temporalserver.Start(ctx, temporalserver.Options{Dir: home.Path("temporal"), Log: log})
-	if err != nil {
-		return err
-	}
-	defer temporal.Stop()
-	userHome, _ := os.UserHomeDir() // without one there is no file of pools
-	blocklist, err := rbac.Compile(settings.RBAC.Rules()...)
-	if err != nil {
-		return err
-	}
-	handler, err := api.New(api.Options{
-		Home: home, Store: db, Uploads: steps.Uploads, Logs: logs.Reader{Store: db, Blobs: files}, Fleet: steps.Fleet, Prompts: steps.Prompts,
-		Blocklist: append(blocklist, extensions.Blocklist...), Plugins: extensions, Auth: callers, HostNames: ports.hostNames,
-		Metrics: measured, MaxSSHSessions: int(settings.APIServer.MaxSSHSessions), Pools: poolcatalog.Catalog{Store: db, UserHome: userHome},
-		TemporalUI: temporal.UI(), TemporalUIPath: temporalserver.UIPath, Log: log,
-	})
-	if err != nil {
-		return err
-	}
-	<-checked
-
-	log.Info("serving", zap.String("endpoint", cmp.Or(ports.bound.Shared, ports.bound.Endpoint)), zap.String("version", version.Version))
-	defer log.Info("stopped")
-	roles, ctx := errgroup.WithContext(ctx)
-	roles.Go(func() error { return worker.Run(ctx, temporal.Client(), steps) })
-	roles.Go(func() error { return ports.serve(ctx, handler) })
-	roles.Go(func() error { return callers.Run(ctx) })
-	return roles.Wait()
-}
-
-// checkAtBoot checks the sites in the background. Having no request, it can prompt nobody.
-// The channel closes when it is done or has had a moment.
-func checkAtBoot(ctx context.Context, steps *activities.Activities, user domain.User) <-chan struct{} {
-	wait, done := context.WithTimeout(ctx, bootCheckWait)
-	go func() {
-		defer done()
-		if _, err := steps.Fleet.Check(ctx, steps.Store, user, domain.Workspace{}); err != nil && ctx.Err() == nil {
-			steps.Log.Warn("cannot check the infrastructure", zap.Error(err))
+func (p *process) run(ctx context.Context) error {
+	defer func() {
+		for i := range p.undoing {
+			p.undoing[len(p.undoing)-1-i]()
 		}
 	}()
-	return wait.Done()
+	if err := p.setUp(ctx); err != nil {
+		return err
+	}
+	defer p.log.Info("stopped")
+	tasks, ctx := errgroup.WithContext(ctx)
+	for _, task := range p.tasks {
+		tasks.Go(func() error { return task(ctx) })
+	}
+	return tasks.Wait()
+}
+
+func (p *process) setUp(ctx context.Context) (err error) {
+	if p.settings, err = p.home.Settings(); err != nil {
+		return err
+	}
+	if err := p.checkRole(); err != nil {
+		return fmt.Errorf("%s: %w; see docs/operations.md", p.home.Path("config.yaml"), err)
+	}
+	if p.log, err = newLogger(p.settings.APIServer.LogLevel); err != nil {
+		return err
+	}
+	door, err := p.openDoor(ctx)
+	if err != nil {
+		return err
+	}
+	if p.plugins, err = plugins.Load(ctx, plugins.Options{
+		File: plugins.File(p.home, p.log), Classes: p.Classes, API: p.Role != Worker, Worker: p.Role != API, Log: p.log,
+	}); err != nil {
+		return err
+	}
+	p.onStop(p.plugins.Shutdown)
+	go limitHeadroom(ctx)
+	p.measured = metrics.New()
+	unpublish, err := p.measured.Publish(p.settings.APIServer.MetricsPort)
+	if err != nil {
+		return err
+	}
+	p.onStop(unpublish)
+	if err := p.openStorage(ctx); err != nil {
+		return err
+	}
+	if p.Role != Worker {
+		if err := p.admitCallers(ctx, door); err != nil {
+			return err
+		}
+	}
+	back, err := p.setUpWorker(ctx)
+	if err != nil || p.Role == Worker {
+		return err
+	}
+	return p.setUpAPI(door, back)
+}
+
+// shared reports whether other processes may be working on the same store.
+func (p *process) shared() bool { return p.settings.Database.URL != "" }
+
+// checkRole refuses settings with which a role would not see what the other processes do.
+func (p *process) checkRole() error {
+	switch s := p.settings; {
+	case p.Role == Both:
+		return nil
+	case !p.shared():
+		return fmt.Errorf("database.url is missing, and `aloftd %s` needs PostgreSQL", p.Role)
+	case s.Blobs.URL == "":
+		return fmt.Errorf("blobs.url is missing, and `aloftd %s` needs a folder or a bucket that all processes share", p.Role)
+	case p.Role == Worker && s.Temporal.Address == "":
+		return errors.New("temporal.address is missing, and `aloftd worker` needs an outside Temporal")
+	}
+	return nil
 }

@@ -60,6 +60,13 @@ func (s *Store) SetLocalToken(ctx context.Context, name, secret string) (admin d
 	return admin, err
 }
 
+// LocalAdmin returns the holder of the server's token file.
+func (s *Store) LocalAdmin(ctx context.Context) (domain.User, error) {
+	found, err := tokens(s.read(ctx), where("k.kind = 'local'"), "")
+	token, err := first(found, err, domain.Errorf(domain.ErrNotFound, "the database has no admin yet; run `aloftd setup`"))
+	return token.Owner, err
+}
+
 func (t *tx) addToken(k domain.Token, secret string) {
 	t.exec(`INSERT INTO tokens (hash, id, name, kind, owner, read_only, created_at, expires_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`,
 		HashSecret(secret), k.ID, k.Name, k.Kind, k.Owner.ID, k.ReadOnly, at(t.now), at(k.ExpiresAt))

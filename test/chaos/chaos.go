@@ -132,7 +132,9 @@ func (c *run) terminate(job, pick int) {
 	const workflows = "/temporal/api/v1/namespaces/aloft/workflows"
 	query := url.QueryEscape(fmt.Sprintf("AloftJob='%d' AND ExecutionStatus='Running'", job))
 	found := harness.Decode[struct {
-		Executions []struct{ Execution struct{ WorkflowID, RunID string } }
+		Executions []struct {
+			Execution struct{ WorkflowID, RunID string }
+		}
 	}](c.T, c.Call(http.MethodGet, workflows+"?query="+query, nil)).Executions
 	if len(found) > 0 {
 		one := found[pick%len(found)].Execution
