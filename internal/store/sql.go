@@ -51,6 +51,9 @@ func (s *Store) write(ctx context.Context, do func(*tx) error) error {
 		return err
 	}
 	defer end()
+	if err := s.fence(t); err != nil {
+		return err
+	}
 	if err := do(t); t.err != nil {
 		return t.err
 	} else if err != nil {

@@ -27,6 +27,7 @@ type Store struct {
 	key            *seal.Key
 	installation   string
 	changes        *hub
+	epoch          int64                                 // of the lease that its writes need, or 0
 	listener       *listener                             // nil on SQLite
 	quotaOf        func(person domain.User) domain.Quota // nil limits nobody
 }
