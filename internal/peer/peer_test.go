@@ -17,6 +17,7 @@ import (
 	"github.com/aloft-run/aloft/internal/prompt"
 	"github.com/aloft-run/aloft/internal/seal"
 	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/store/storetest"
 )
 
 const patience, glance = time.Minute, 5 * time.Millisecond
@@ -36,9 +37,7 @@ func newKey(t *testing.T) *seal.Key {
 
 func newRig(t *testing.T) rig {
 	key := newKey(t)
-	db, err := store.Open(t.Context(), filepath.Join(t.TempDir(), "db"), key)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, db.Close()) })
+	db := storetest.Open(t)
 	client, err := NewClient(key, db)
 	require.NoError(t, err)
 	return rig{t, key, db, client}

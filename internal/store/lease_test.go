@@ -7,7 +7,7 @@ import (
 )
 
 func TestOnlyTheHolderOfTheLeaseWrites(t *testing.T) {
-	s, ctx := openEmpty(t), t.Context()
+	s, ctx := newFixture(t).Store, t.Context()
 	take := func(seen Lease, holder string) (int64, bool) {
 		epoch, taken, err := s.TakeLease(ctx, seen, holder, "")
 		require.NoError(t, err)
