@@ -47,8 +47,10 @@ func (p *process) openStorage(ctx context.Context) (err error) {
 		return err
 	}
 	p.db.SetQuotas(p.settings.Limits.Of)
-	p.files, err = blobs.OpenURL(ctx, p.settings.Blobs, p.home.Path("blobs"))
-	return err
+	if p.files, err = blobs.OpenURL(ctx, p.settings.Blobs, p.home.Path("blobs")); err != nil {
+		return err
+	}
+	return blobs.Bind(ctx, p.files, p.db)
 }
 
 func (p *process) uploads(db *store.Store) *uploads.Store {
