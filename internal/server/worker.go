@@ -12,6 +12,7 @@ import (
 
 	"github.com/aloft-run/aloft/activities"
 	"github.com/aloft-run/aloft/internal/collect"
+	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/lease"
 	"github.com/aloft-run/aloft/internal/peer"
 	"github.com/aloft-run/aloft/internal/prompt"
