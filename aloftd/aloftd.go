@@ -89,7 +89,10 @@ func parse(args []string, classes []plugin.Class) (command, error) {
 	case "restore":
 		rerun := flags.Bool("rerun", false, "")
 		run, files = withFile(flags, func(ctx context.Context, home config.Home, settings config.Settings, file string, out io.Writer) error {
-			return admin.Restore(ctx, home, settings, file, *rerun, out)
+			if *rerun {
+				return admin.RestoreToRerun(ctx, home, settings, file, out)
+			}
+			return admin.Restore(ctx, home, settings, file, out)
 		}), 1
 	case "version":
 	case "help":
