@@ -58,6 +58,9 @@ func (s *Settings) fromEnvironment(h Home) {
 		*setting = cmp.Or(os.Getenv(name), *setting)
 	}
 	s.Database.KeyFile, s.Local.Dir = h.resolve(cmp.Or(s.Database.KeyFile, "secret.key")), h.resolve(s.Local.Dir)
+	for _, file := range []*string{&s.Temporal.CAFile, &s.Temporal.CertFile, &s.Temporal.KeyFile, &s.Temporal.APIKeyFile} {
+		*file = h.resolve(*file)
+	}
 }
 
 func (t Temporal) check() error {
