@@ -30,7 +30,7 @@ func (a *Activities) Inquire(ctx context.Context, requestID string) error {
 		asking, stop := a.untilCancelled(ctx, w.ID)
 		defer stop()
 		result, err := a.answer(asking, w)
-		if err != nil && domain.KindOf(err) == "" && asking.Err() == nil && w.Name != domain.RequestJobsLaunch {
+		if err != nil && domain.KindOf(err) == "" && asking.Err() == nil && w.Name != domain.RequestJobsLaunch && !store.IsUnreachable(err) {
 			return domain.Errorf(domain.ErrUnavailable, "%v", err) // whoever asks would rather hear this than wait
 		} else if err != nil {
 			return err

@@ -54,8 +54,11 @@ func addPerson(t *testing.T, db *store.Store, name string, role domain.Role, tok
 }
 
 func newLab(t *testing.T, adjust ...func(*Options)) *lab {
+	return newLabOn(t, storetest.Open(t), adjust...)
+}
+
+func newLabOn(t *testing.T, db *store.Store, adjust ...func(*Options)) *lab {
 	ctx, dir := t.Context(), t.TempDir()
-	db := storetest.Open(t)
 	l := &lab{t: t, people: map[string]domain.User{"ada": must(db.SetLocalToken(ctx, "ada", "ada"))}}
 	for name, role := range map[string]domain.Role{"bob": domain.RoleUser, "eve": domain.RoleUser, "vic": domain.RoleViewer} {
 		l.people[name] = addPerson(t, db, name, role, name)

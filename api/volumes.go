@@ -55,7 +55,10 @@ func (s *server) applyVolume(c echo.Context, body rest.VolumeBody) error {
 	if caller(c).Role != domain.RoleAdmin && (v.Spec.Existing || v.Spec.Namespace != "") {
 		return domain.Errorf(domain.ErrForbidden, "only admins may set use_existing or config.namespace, which reach claims with the server's own rights; remove them, and give a size")
 	}
-	existing, _ := s.Store.Volume(c.Request().Context(), v.Name) // without one, the workspace is the call's
+	existing, err := s.Store.Volume(c.Request().Context(), v.Name)
+	if err != nil && domain.KindOf(err) != domain.ErrNotFound { // without one, the workspace is the call's
+		return err
+	}
 	return s.inquireWithin(c, existing.Workspace, domain.RequestVolumeApply, domain.Params{Volume: &v, Command: commandLine(body.EntrypointCommand)})
 }
 

@@ -176,6 +176,9 @@ func (c *Client) giveUp(target Target, lost outage, waited time.Duration) error 
 	if refused := op != nil && (op.Op == "dial" || op.Op == "proxyconnect"); !refused && waited < firstContactGrace {
 		return nil
 	}
+	if why, ok := errors.AsType[notNow](lost.error); ok {
+		return errors.New(string(why))
+	}
 	return unreachable(target, lost.error)
 }
 

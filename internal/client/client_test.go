@@ -360,6 +360,18 @@ func TestUpload(t *testing.T) {
 	})
 }
 
+func TestTheUserHearsWhyAServerCannotServe(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	c := remote(t, serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, `{"detail": "no database"}`, http.StatusServiceUnavailable)
+	}).URL)
+	var heard string
+	c.options.Notify = func(text string) { heard = text; cancel() }
+	_, err := c.Submit(ctx, Launch, rest.LaunchBody{})
+	require.ErrorIs(t, err, context.Canceled)
+	require.Equal(t, "Waiting, since no database.", heard)
+}
+
 func TestCancellingEndsTheWait(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	c := remote(t, serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }).URL)

@@ -47,26 +47,31 @@ func (r *records) ReadLog(_ context.Context, _ int, offset, length int64) (io.Re
 	return io.NopCloser(bytes.NewReader(r.log[offset:][:length])), nil
 }
 
+// addJob records a new cluster's allocation and job.
+func addJob(ctx context.Context, t require.TestingT, db *store.Store) (domain.Allocation, *domain.Job) {
+	user, err := db.SetLocalToken(ctx, "ada", "token")
+	require.NoError(t, err)
+	launch, err := db.AdmitOrder(ctx, store.Admission{Spec: new(store.Spec), Request: domain.Request{
+		ID: uuid.NewString(), Name: domain.RequestLaunch, Owner: user, Workspace: domain.DefaultWorkspace, ClusterName: uuid.NewString(),
+	}}, nil)
+	require.NoError(t, err)
+	a, err := db.Allocate(ctx, launch, domain.Placement{Nodes: 1})
+	require.NoError(t, err)
+	job, err := db.AddJob(ctx, launch, a.ID, "", "")
+	require.NoError(t, err)
+	return a, job
+}
+
 // However output is cut into segments, by collectors that race and fail, it reads back whole, from any offset or line.
 func TestLogsReadBackWhole(t *testing.T) {
 	dir, ctx := t.TempDir(), t.Context()
 	db := storetest.Open(t)
 	files, err := blobs.Open(filepath.Join(dir, "blobs"))
 	require.NoError(t, err)
-	user, err := db.SetLocalToken(ctx, "ada", "token")
-	require.NoError(t, err)
 	collector, reader := Collector{db, files}, logs.Reader{Store: db, Blobs: files}
 
 	rapid.Check(t, func(t *rapid.T) {
-		launch, err := db.AdmitOrder(ctx, store.Admission{Spec: new(store.Spec), Request: domain.Request{
-			ID: uuid.NewString(), Name: domain.RequestLaunch, Owner: user, Workspace: domain.DefaultWorkspace, ClusterName: uuid.NewString(),
-		}}, nil)
-		require.NoError(t, err)
-		a, err := db.Allocate(ctx, launch, domain.Placement{Nodes: 1})
-		require.NoError(t, err)
-		job, err := db.AddJob(ctx, launch, a.ID, "", "")
-		require.NoError(t, err)
-
+		a, job := addJob(ctx, t, db)
 		from := &records{events: []agentapi.Event{{Kind: agentapi.EventJob, Job: job.ID, Status: domain.JobRunning}}}
 		for range rapid.IntRange(0, 5).Draw(t, "bursts") {
 			for range rapid.IntRange(1, 4).Draw(t, "pieces") {
@@ -119,4 +124,24 @@ func TestLogsReadBackWhole(t *testing.T) {
 		require.NoError(t, err)
 		require.Len(t, kept, len(slices.DeleteFunc(segments, func(s domain.Segment) bool { return s.Blob == "" })), "a loser left its blob")
 	})
+}
+
+func TestACommitWhoseAnswerIsLostKeepsItsBlobs(t *testing.T) {
+	db, line := storetest.OpenOnLine(t)
+	ctx := t.Context()
+	files, err := blobs.Open(t.TempDir())
+	require.NoError(t, err)
+	a, job := addJob(ctx, t, db)
+	collector, from := Collector{db, files}, &records{events: []agentapi.Event{{Kind: agentapi.EventJob, Job: job.ID, Status: domain.JobRunning}}}
+	require.NoError(t, collector.Drain(ctx, a.ID, from))
+
+	from.log = bytes.Repeat([]byte("ab"), maxInline)
+	line.LoseNextCommit()
+	err = collector.Drain(ctx, a.ID, from)
+	require.True(t, store.IsUnreachable(err), "%v", err)
+	require.NoError(t, collector.Drain(ctx, a.ID, from))
+	var read bytes.Buffer
+	_, err = logs.Reader{Store: db, Blobs: files}.Copy(ctx, &read, job.Log(), 0)
+	require.NoError(t, err)
+	require.Equal(t, from.log, read.Bytes())
 }

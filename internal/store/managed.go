@@ -180,8 +180,20 @@ func (s *Store) BusyJobs(ctx context.Context) ([]BusyJob, error) {
 }
 
 // CancelJobs tells jobs to stop, and returns the ids of those that had not ended.
-// One that was not admitted has nothing to undo, and ends here.
+// One that was not admitted has nothing to undo, and ends here. Many jobs take several transactions, so that other writes get their turn.
 func (s *Store) CancelJobs(ctx context.Context, ids []int, by domain.User) (told []int, err error) {
+	const atOnce = 25
+	for some := range slices.Chunk(ids, atOnce) {
+		more, err := s.cancelJobs(ctx, some, by)
+		if err != nil {
+			return told, err
+		}
+		told = append(told, more...)
+	}
+	return told, nil
+}
+
+func (s *Store) cancelJobs(ctx context.Context, ids []int, by domain.User) (told []int, err error) {
 	err = s.write(ctx, func(t *tx) error {
 		for _, id := range ids {
 			job, err := managedJob(t, id)

@@ -33,6 +33,8 @@ const (
 	everySession = `SET idle_in_transaction_session_timeout = '3s'; SET tcp_user_timeout = '4s'; SET jit = off;`
 	// A session that serves calls has these too.
 	servingSession = everySession + `SET lock_timeout = '8s'; SET statement_timeout = '20s';`
+	// queuePatience is how long a write waits behind the others of its process.
+	queuePatience = 10 * time.Second
 	// statementPatience is for a connection that has gone silent while the server answers on others.
 	statementPatience = 25 * time.Second
 )

@@ -65,8 +65,16 @@ func (s *Store) write(ctx context.Context, do func(*tx) error) error {
 
 // begin waits for its turn to write. end rolls back what has not been committed.
 func (s *Store) begin(ctx context.Context) (t *tx, end func(), err error) {
-	conn, err := s.writer.Conn(ctx)
-	if err != nil {
+	queued := ctx
+	if s.listener != nil { // or each in the queue would wait out the limit on the lock in turn
+		var cancel context.CancelFunc
+		queued, cancel = context.WithTimeout(ctx, queuePatience)
+		defer cancel()
+	}
+	conn, err := s.writer.Conn(queued)
+	if err != nil && ctx.Err() == nil && queued.Err() != nil {
+		return nil, nil, &unreachable{cause: "other writes have kept it busy for " + queuePatience.String()}
+	} else if err != nil {
 		return nil, nil, err
 	}
 	t = new(tx)

@@ -2,6 +2,7 @@
 package storetest
 
 import (
+	"context"
 	"path/filepath"
 	"testing"
 
@@ -15,16 +16,32 @@ import (
 // Open returns an empty store that lasts until the test ends: on the server that [pgtest.Variable] names, or else in SQLite.
 func Open(t testing.TB) *store.Store {
 	t.Helper()
-	dir := t.TempDir()
-	key, err := seal.LoadKey(filepath.Join(dir, "secret.key"))
-	require.NoError(t, err)
-	place, open := filepath.Join(dir, "aloft.db"), store.Open
-	if server := pgtest.Server(); server != "" {
-		url, drop := pgtest.NewDatabase(t, server)
-		t.Cleanup(drop)
-		place, open = url, store.OpenPostgres
+	if pgtest.Server() == "" {
+		return open(t, store.Open, filepath.Join(t.TempDir(), "aloft.db"))
 	}
-	s, err := open(t.Context(), place, key)
+	return open(t, store.OpenPostgres, newDatabase(t))
+}
+
+// OpenOnLine returns an empty store on PostgreSQL, and the line by which it reaches that. It skips a test that runs on SQLite.
+func OpenOnLine(t testing.TB) (*store.Store, *pgtest.Line) {
+	t.Helper()
+	if pgtest.Server() == "" {
+		t.Skip("this needs a server in " + pgtest.Variable)
+	}
+	line := pgtest.NewLine(t, newDatabase(t))
+	return open(t, store.OpenPostgres, line.URL), line
+}
+
+func newDatabase(t testing.TB) string {
+	url, drop := pgtest.NewDatabase(t, pgtest.Server())
+	t.Cleanup(drop)
+	return url
+}
+
+func open(t testing.TB, opener func(context.Context, string, *seal.Key) (*store.Store, error), place string) *store.Store {
+	key, err := seal.LoadKey(filepath.Join(t.TempDir(), "secret.key"))
+	require.NoError(t, err)
+	s, err := opener(t.Context(), place, key)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = s.Close() })
 	return s
