@@ -19,7 +19,11 @@ import (
 
 func TestMain(m *testing.M) {
 	// Each check is a long story on a real database. -rapid.checks still wins.
-	_ = flag.Set("rapid.checks", "25") // rapid declares it
+	checks := "25"
+	if onPostgres { // where each also creates a database
+		checks = "5"
+	}
+	_ = flag.Set("rapid.checks", checks) // rapid declares it
 	m.Run()
 }
 

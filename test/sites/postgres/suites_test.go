@@ -25,7 +25,7 @@ func TestTheSuitesPass(t *testing.T) {
 	require.Contains(t, packages, module+"/api")
 
 	suites := exec.Command("go", append([]string{"test", "-vet=off", "-count=1"}, packages...)...)
-	suites.Env = append(os.Environ(), pgtest.Variable+"="+services.StartPostgres(t, "fsync=off").URL)
+	suites.Env = append(os.Environ(), "RAPID_CHECKS=10", pgtest.Variable+"="+services.StartPostgres(t, "fsync=off").URL)
 	out, err := suites.CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	t.Logf("%s", out)
