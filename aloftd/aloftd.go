@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/signal"
 	"strconv"
@@ -39,6 +40,9 @@ it. docs/operations.md is the guide.
   --port PORT      its port (default $ALOFT_PORT, or 46600; 0 picks a free one)
   --tls-cert FILE  serve HTTPS with this chain (PEM), read again when it changes
   --tls-key FILE   the certificate's key
+  --metrics HOST:PORT
+                   serve /metrics, /livez and /readyz there, with no token
+                   (docs/monitoring.md)
 
   ALOFT_HOME           its state and config.yaml (default ~/.aloft)
   ALOFT_INITIAL_ADMIN  NAME:PASSWORD of the first admin; a host beyond loopback
@@ -117,6 +121,14 @@ func parse(args []string, classes []plugin.Class) (command, error) {
 }
 
 func serving(flags *flag.FlagSet, o *server.Options) command {
+	flags.Func("metrics", "", func(text string) error {
+		_, port, err := net.SplitHostPort(text)
+		if n, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil || n == 0 {
+			return errors.New("write HOST:PORT, such as 127.0.0.1:9090")
+		}
+		o.Metrics = text
+		return nil
+	})
 	if o.Role != server.Worker {
 		flags.StringVar(&o.Listen.Host, "host", "", "")
 		flags.StringVar(&o.Listen.TLSCert, "tls-cert", "", "")

@@ -54,13 +54,13 @@ func (s *server) renderError(err error, c echo.Context) {
 		status, problem.Detail = plain.Code, fmt.Sprint(plain.Message)
 	case store.IsUnreachable(err):
 		// The cause names a host and an account, and the caller may be anyone.
-		s.Log.Warn("a call found the database away", zap.String("route", c.Path()), zap.Error(err))
+		s.Log.Warn("a call found the database away", zap.String("request", callID(c)), zap.String("route", c.Path()), zap.Error(err))
 		c.Response().Header().Set(echo.HeaderRetryAfter, "2")
 		status, problem.Detail = http.StatusServiceUnavailable, "the server cannot reach its database; running jobs go on, so try again in a moment"
 	case errors.Is(err, context.Canceled):
 		status, problem.Detail = http.StatusServiceUnavailable, "the server is shutting down; try again"
 	case errors.Is(err, blobs.ErrUnreachable):
-		s.Log.Warn("a call failed", zap.String("route", c.Path()), zap.Error(err))
+		s.Log.Warn("a call failed", zap.String("request", callID(c)), zap.String("route", c.Path()), zap.Error(err))
 		status, problem.Detail = http.StatusServiceUnavailable, blobs.ErrUnreachable.Error()+"; try again, and tell an admin if it lasts"
 	case store.IsFull(err) || errors.Is(err, syscall.ENOSPC):
 		status = http.StatusInsufficientStorage

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/interceptor"
 	sdkworker "go.temporal.io/sdk/worker"
 	"go.uber.org/zap"
 
@@ -70,6 +71,7 @@ func (p poller) build(term context.Context, fatal chan<- error) sdkworker.Worker
 		StickyScheduleToStartTimeout: time.Second,
 		// A busy machine can hold a goroutine up for longer than the default of a second.
 		DeadlockDetectionTimeout: workflows.TaskTimeout,
+		Interceptors:             []interceptor.WorkerInterceptor{&workflowLog{log: p.steps.Log}},
 		OnFatalError: func(err error) {
 			select {
 			case fatal <- err:

@@ -53,10 +53,12 @@ func (m *Monitor) Own() (report domain.WorkerReport, isWorker bool) {
 
 // Report tells other processes of this worker until the context ends, and then withdraws.
 func (m *Monitor) Report(ctx context.Context, board Board) {
-	for going := true; going; going = sleep(ctx, reportEvery) {
+	for pause := time.Duration(0); sleep(ctx, pause); {
 		report, _ := m.Own()
 		limited, cancel := context.WithTimeout(ctx, reportEvery)
-		_ = board.ReportWorker(limited, report) // the store's check tells of an outage
+		if pause = reportEvery; board.ReportWorker(limited, report) != nil {
+			pause = time.Second // or it would seem to be gone for a while after the store is back
+		}
 		cancel()
 	}
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)

@@ -17,9 +17,6 @@ const (
 	headerTimeout   = 30 * time.Second
 )
 
-// Publish is [Metrics.Listen] with no address and no probes.
-func (m *Metrics) Publish(port uint16) (stop func(), err error) { return m.Listen("", port, nil) }
-
 // Listen serves the metrics and the probes, which are by path, with no token. Given no address, it does so
 // only if SkyPilot's variable asks for that: on loopback at the port, of which 0 is SkyPilot's.
 func (m *Metrics) Listen(address string, port uint16, probes map[string]http.Handler) (stop func(), err error) {

@@ -65,7 +65,7 @@ func (p *process) setUpAPI(d *door, back backOffice) error {
 		Home: p.home, Store: p.db, Uploads: p.uploads(p.db), Logs: logs.Reader{Store: p.db, Blobs: p.files},
 		Fleet: back.fleet, Links: back.links, Prompts: back.prompts, Pools: poolcatalog.Catalog{Store: p.db, UserHome: userHome},
 		Blocklist: append(blocklist, p.plugins.Blocklist...), Plugins: p.plugins, Auth: d.callers, HostNames: d.ports.hostNames,
-		Metrics: p.measured, MaxSSHSessions: int(p.settings.APIServer.MaxSSHSessions),
+		Metrics: p.measured, Health: p.health, MaxSSHSessions: int(p.settings.APIServer.MaxSSHSessions),
 		TemporalUI: p.temporal.ui, TemporalUIPath: temporalserver.UIPath, Log: p.log,
 	})
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/aloft-run/aloft/internal/admin"
 	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/filesync"
+	"github.com/aloft-run/aloft/internal/recentlog"
 )
 
 // lockWait outlasts a CLI's probe of the lock, and the exit of a server that was just killed.
@@ -101,9 +103,12 @@ func newLogger(levelName string) (*zap.Logger, error) {
 	}
 	format := zap.NewProductionEncoderConfig()
 	format.EncodeTime, format.EncodeDuration = zapcore.RFC3339NanoTimeEncoder, zapcore.StringDurationEncoder
-	core := zapcore.NewCore(zapcore.NewJSONEncoder(format), zapcore.Lock(os.Stderr), level)
-	if level > zapcore.DebugLevel { // a fault that repeats must not fill the disk
-		core = zapcore.NewSamplerWithOptions(core, time.Minute, 20, 1000)
+	encoder, out := zapcore.NewJSONEncoder(format), zapcore.Lock(zapcore.AddSync(io.MultiWriter(&recentlog.Process, os.Stderr)))
+	if level == zapcore.DebugLevel {
+		return zap.New(zapcore.NewCore(encoder, out, level)), nil
 	}
-	return zap.New(core), nil
+	// A fault that repeats must not fill the disk. News is not thinned out, or a request might have no line.
+	faults := zapcore.NewSamplerWithOptions(zapcore.NewCore(encoder, out, max(level, zapcore.WarnLevel)), time.Minute, 20, 1000)
+	news := zapcore.NewCore(encoder, out, zap.LevelEnablerFunc(func(l zapcore.Level) bool { return l >= level && l < zapcore.WarnLevel }))
+	return zap.New(zapcore.NewTee(news, faults)), nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/aloft-run/aloft/internal/blobs"
 	"github.com/aloft-run/aloft/internal/config"
+	"github.com/aloft-run/aloft/internal/health"
 	"github.com/aloft-run/aloft/internal/metrics"
 	"github.com/aloft-run/aloft/internal/plugins"
 	"github.com/aloft-run/aloft/internal/seal"
@@ -33,6 +34,7 @@ const (
 type Options struct {
 	Role    Role
 	Listen  config.Listen  // wins over the settings
+	Metrics string         // HOST:PORT for metrics and probes; empty leaves it to the settings
 	Classes []plugin.Class // that plugins.yaml may name
 }
 
@@ -45,6 +47,7 @@ type process struct {
 
 	plugins  plugins.Set
 	measured *metrics.Metrics
+	health   *health.Monitor
 	key      *seal.Key
 	db       *store.Store
 	files    blobs.Store
@@ -84,6 +87,7 @@ func (p *process) run(ctx context.Context) error {
 	}
 	defer p.log.Info("stopped")
 	tasks, ctx := errgroup.WithContext(ctx)
+	ctx = p.observe(ctx)
 	for _, task := range p.tasks {
 		tasks.Go(func() error { return task(ctx) })
 	}
@@ -111,12 +115,9 @@ func (p *process) setUp(ctx context.Context) (err error) {
 	}
 	p.onStop(p.plugins.Shutdown)
 	go limitHeadroom(ctx)
-	p.measured = metrics.New()
-	unpublish, err := p.measured.Publish(p.settings.APIServer.MetricsPort)
-	if err != nil {
+	if err := p.publish(); err != nil {
 		return err
 	}
-	p.onStop(unpublish)
 	if err := p.openStorage(ctx); err != nil {
 		return err
 	}

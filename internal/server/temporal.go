@@ -6,6 +6,7 @@ import (
 
 	"go.temporal.io/sdk/client"
 
+	"github.com/aloft-run/aloft/internal/metrics/sdkmetrics"
 	"github.com/aloft-run/aloft/internal/temporalclient"
 	"github.com/aloft-run/aloft/internal/temporalserver"
 )
@@ -25,7 +26,7 @@ func (p *process) openTemporal(ctx context.Context) (err error) {
 		})
 		return nil
 	case outside.Address == "":
-		embedded, err := temporalserver.Start(ctx, temporalserver.Options{Dir: p.home.Path("temporal"), Log: p.log})
+		embedded, err := temporalserver.Start(ctx, temporalserver.Options{Dir: p.home.Path("temporal"), Log: p.log, Metrics: sdkmetrics.Handler()})
 		if err != nil {
 			return err
 		}
@@ -39,7 +40,7 @@ func (p *process) openTemporal(ctx context.Context) (err error) {
 	if p.Role == API {
 		return nil
 	}
-	if p.temporal.client, err = temporalclient.Dial(ctx, outside, temporalclient.Options{Log: p.log}); err == nil {
+	if p.temporal.client, err = temporalclient.Dial(ctx, outside, temporalclient.Options{Log: p.log, Metrics: sdkmetrics.Handler()}); err == nil {
 		p.onStop(p.temporal.client.Close)
 	}
 	return err

@@ -37,6 +37,8 @@ type Options struct {
 	// Log gets the warnings and errors of the service and of the SDK, and the
 	// rest of their output only if it is at debug level. Nil discards all.
 	Log *zap.Logger
+	// Metrics gets those of the SDK. It may be nil.
+	Metrics client.MetricsHandler
 }
 
 // Server is a running Temporal service.
@@ -57,19 +59,19 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 		return nil, errors.New("start Temporal: no data directory given")
 	}
 	s := &Server{logs: newLogs(opts.Log)}
-	if err := s.start(ctx, opts.Dir); err != nil {
+	if err := s.start(ctx, opts); err != nil {
 		s.Stop()
 		return nil, fmt.Errorf("start Temporal: %w", err)
 	}
 	return s, nil
 }
 
-func (s *Server) start(ctx context.Context, dir string) error {
+func (s *Server) start(ctx context.Context, opts Options) error {
 	namespace, err := temporalconfig.LoadNamespace()
 	if err != nil {
 		return err
 	}
-	dbs, err := prepareDatabases(ctx, dir)
+	dbs, err := prepareDatabases(ctx, opts.Dir)
 	if err != nil {
 		return err
 	}
@@ -94,6 +96,7 @@ func (s *Server) start(ctx context.Context, dir string) error {
 		HostPort:          frontend,
 		Namespace:         namespace.Name,
 		Logger:            log.NewSdkLogger(s.logs.logger("temporal.sdk")),
+		MetricsHandler:    opts.Metrics,
 		ConnectionOptions: client.ConnectionOptions{TLS: s.keys.client},
 	})
 	return err

@@ -16,7 +16,8 @@ import (
 // Member is an API or a worker. It has a home of its own, as if on its own machine.
 type Member struct {
 	*harness.Process
-	Bin string // the folder of the binaries that it next starts from
+	Bin  string   // the folder of the binaries that it next starts from
+	Args []string // the flags that it next starts with
 
 	d          *Deployment
 	role, home string
@@ -32,7 +33,7 @@ func (m *Member) Start() {
 	settings, err := os.ReadFile(filepath.Join(m.d.AloftHome, "config.yaml"))
 	require.NoError(t, err)
 	m.d.Write(filepath.Join(m.home, "config.yaml"), string(settings))
-	cmd := m.d.Command(filepath.Join(m.Bin, "aloftd"), m.role)
+	cmd := m.d.Command(filepath.Join(m.Bin, "aloftd"), append([]string{m.role}, m.Args...)...)
 	cmd.Env = append(cmd.Env, "ALOFT_HOME="+m.home)
 	process := m.d.Spawn(cmd)
 	t.Cleanup(func() {

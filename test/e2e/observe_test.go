@@ -34,9 +34,10 @@ func grep(w *harness.World, text string) string {
 
 func TestMetricsAndLogsFollowALaunchAndARecovery(t *testing.T) {
 	w := newWorld(t)
+	require.Contains(t, w.Spawn(w.Command("aloftd", "--metrics", "9090")).Exits(2).Stderr, "write HOST:PORT")
 	w.StartServer()
 	before := w.Scrape()
-	require.Contains(t, before, `aloft_recoveries_total{cause="lost"} 0`)
+	require.Contains(t, string(before), `aloft_recoveries_total{cause="lost"} 0`)
 
 	reply := w.Call(http.MethodPost, "/launch", map[string]string{"cluster_name": "dev", "task": "num_nodes: 2\nresources: {infra: local}\nrun: echo hi"},
 		rest.HeaderPrefer, rest.PreferWait)
@@ -57,7 +58,7 @@ func TestMetricsAndLogsFollowALaunchAndARecovery(t *testing.T) {
 	g.await(1)
 	w.AwaitTask(1, domain.TaskRunning)
 	require.EqualValues(t, 1, w.Scrape().Sum("aloft_managed_tasks", "status=RUNNING"))
-	require.True(t, loseNode(w, "train-1", 0))
+	require.True(t, w.LoseNode("train-1", 0))
 	g.await(2)
 	for _, line := range []string{`"logger":"api"`, `"attempt":1,"move":"recover"`, `recovery-1.*"outcome":"ok"`, `node0: .*a job is queued`} {
 		require.Regexp(t, line, grep(w, id), "the submission's id marks every attempt")
@@ -82,8 +83,8 @@ func TestMetricsAndLogsFollowALaunchAndARecovery(t *testing.T) {
 	} {
 		require.Greater(t, after.Sum(series[0], series[1:]...), before.Sum(series[0], series[1:]...), series)
 	}
-	require.Contains(t, after, `aloft_queue_depth{queue="requests"} 0`)
-	require.NotRegexp(t, `[0-9a-f]{8}-[0-9a-f]{4}-|"dev"|train`, after, "a label holds an id or a name")
+	require.Contains(t, string(after), `aloft_queue_depth{queue="requests"} 0`)
+	require.NotRegexp(t, `[0-9a-f]{8}-[0-9a-f]{4}-|"dev"|train`, string(after), "a label holds an id or a name")
 
 	ready := harness.Decode[rest.Probe](t, w.Call(http.MethodGet, rest.PathReady, nil, "Authorization", ""))
 	require.Equal(t, []domain.Check{{Name: "process"}, {Name: "store"}, {Name: "temporal"}, {Name: "admitter"}, {Name: "dispatcher"}, {Name: "watcher"}}, ready.Checks)
