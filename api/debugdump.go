@@ -53,15 +53,24 @@ func (s *server) debugDump(c echo.Context, body rest.DebugDumpBody) error {
 	case named == 0:
 		body.RecentMinutes = cmp.Or(body.RecentMinutes, defaultRecentMinutes)
 	}
-	select { // each is held in memory
-	case s.dumping <- struct{}{}:
-		defer func() { <-s.dumping }()
+	d := &dump{server: s, user: user, out: debugdump.Objects{Archive: new(debugdump.Archive), Store: s.Store, Logs: s.Logs}}
+	d.out.JSON("summary.json", summarise(c, body))
+	var archive bytes.Buffer // so that a slow reader holds up no other dump
+	if err := d.write(ctx, body, &archive); err != nil {
+		return err
+	}
+	c.Response().Header().Set(echo.HeaderContentDisposition, `attachment; filename="aloft-debug.zip"`)
+	return c.Blob(http.StatusOK, "application/zip", archive.Bytes())
+}
+
+// write makes one dump at a time, since each is gathered in memory.
+func (d *dump) write(ctx context.Context, body rest.DebugDumpBody, archive *bytes.Buffer) error {
+	select {
+	case d.dumping <- struct{}{}:
+		defer func() { <-d.dumping }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-
-	d := &dump{server: s, user: user, out: debugdump.Objects{Archive: new(debugdump.Archive), Store: s.Store, Logs: s.Logs}}
-	d.out.JSON("summary.json", summarise(c, body))
 	work, err := d.addServer(ctx)
 	if err != nil {
 		return err
@@ -69,8 +78,8 @@ func (s *server) debugDump(c echo.Context, body rest.DebugDumpBody) error {
 	if err := d.addNamed(ctx, body); err != nil {
 		return err
 	}
-	if body.RecentMinutes > 0 {
-		if err := d.addRecent(ctx, visibleOwner(user, body.AllUsers), time.Now().Add(-time.Duration(body.RecentMinutes*float64(time.Minute)))); err != nil {
+	if span := time.Duration(body.RecentMinutes * float64(time.Minute)); span > 0 {
+		if err := d.addRecent(ctx, visibleOwner(d.user, body.AllUsers), time.Now().Add(-span)); err != nil {
 			return err
 		}
 	}
@@ -79,12 +88,7 @@ func (s *server) debugDump(c echo.Context, body rest.DebugDumpBody) error {
 	} else if err := d.addWorkflows(ctx); err != nil {
 		d.out.Note("workflows.json is left out: %v", err)
 	}
-	var archive bytes.Buffer
-	if err := d.out.Write(&archive); err != nil {
-		return err
-	}
-	c.Response().Header().Set(echo.HeaderContentDisposition, `attachment; filename="aloft-debug.zip"`)
-	return c.Blob(http.StatusOK, "application/zip", archive.Bytes())
+	return d.out.Write(archive)
 }
 
 type dumpSummary struct {

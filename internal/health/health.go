@@ -114,7 +114,7 @@ var causes = []struct {
 	{"its name is not known", []string{"no such host", "zero addresses"}},
 	{"TLS fails", []string{"x509", "tls:"}},
 	{"it does not accept our credentials", []string{"authentication failed", "unauthenticated", "unauthorized", "permission denied"}},
-	{"it does not answer", []string{"deadline exceeded", "timeout", "timed out"}},
+	{"it does not answer", []string{"no answer", "deadline exceeded", "timeout", "timed out"}},
 	{"the connection is lost", []string{"connection reset", "broken pipe", "eof"}},
 }
 

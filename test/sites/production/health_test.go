@@ -62,7 +62,7 @@ func TestHealthSaysWhatIsDown(t *testing.T) {
 	d.Temporal.Kill()
 	d.Workers[0].Args = []string{"--metrics", free.Addr().String()}
 	d.Workers[0].Start()
-	await(worker, http.StatusServiceUnavailable, `{"name":"temporal","cause":"the connection is refused"}`)
+	await(worker, http.StatusServiceUnavailable, `{"name":"temporal","cause":"it does not answer"}`)
 	launch.ExpectStderr("Waiting: no worker can reach Temporal")
 	await(api, http.StatusOK, `{"name":"store"}`)
 
