@@ -112,7 +112,7 @@ func (a *Activities) clone(ctx context.Context, w *work, repo *task.Workdir) (st
 	dir := filepath.Join(scratch, "workdir")
 	commit, err := gitsource.Checkout(ctx, gitsource.Repo{
 		URL: repo.URL, Ref: repo.Ref, Token: w.spec.GitToken, SSHKey: w.spec.GitSSHKey,
-		AllowLocal: w.Owner.Role == domain.RoleAdmin, KnownHostsFile: a.Home.Path("known_hosts"),
+		AllowLocal: w.Owner.Role == domain.RoleAdmin, HostKeys: a.Store,
 	}, dir)
 	if err != nil {
 		return "", err

@@ -69,8 +69,7 @@ func explain(err error, url string, repo Repo) error {
 	case f.says("no space left", "quota exceeded"):
 		return domain.Errorf(domain.ErrDiskFull, "%s; free some space on the server", cause)
 	case f.says("host key verification failed"):
-		return domain.Errorf(domain.ErrInvalid, "%s; if the host's key has really changed, remove its line from %s on the server",
-			cause, cmp.Or(repo.KnownHostsFile, "~/.ssh/known_hosts"))
+		return domain.Errorf(domain.ErrInvalid, "%s; if the host's key has really changed, have an admin correct the file that ssh names, on the server", cause)
 	case f.denied():
 		return domain.Errorf(domain.ErrInvalid, "%s; check the URL and, for a private repository, set GIT_TOKEN (https URLs) "+
 			"or GIT_SSH_KEY_PATH (ssh URLs, a key without a passphrase)", cause)

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/aloft-run/aloft/internal/hostkeys"
 )
 
 const (
@@ -80,10 +82,14 @@ func (g *git) set(settings ...string) {
 	}
 }
 
+// knownHostsName is the copy of the record of host keys in a checkout's private folder.
+const knownHostsName = "known_hosts"
+
 // sshCommand returns the shell command by which git reaches SSH hosts.
 func sshCommand(repo Repo, private string) (string, error) {
 	options := []string{"BatchMode=yes", "StrictHostKeyChecking=accept-new", "ConnectTimeout=30", "ServerAliveInterval=30", "ControlPath=none"}
-	identity, knownHosts := "/dev/null", repo.KnownHostsFile
+	options = append(append(options, hostkeys.Options...), "UserKnownHostsFile="+sshPath(filepath.Join(private, knownHostsName)))
+	identity := "/dev/null"
 	if repo.SSHKey != "" {
 		identity = filepath.Join(private, "key")
 		// ssh refuses a key with CRLF, or without its last newline.
@@ -98,10 +104,6 @@ func sshCommand(repo Repo, private string) (string, error) {
 	command := "ssh"
 	if !repo.AllowLocal {
 		command += " -F /dev/null" // ssh finds the account's files whatever $HOME says.
-		knownHosts = cmp.Or(knownHosts, filepath.Join(private, "known_hosts"))
-	}
-	if knownHosts != "" {
-		options = append(options, "UserKnownHostsFile="+sshPath(knownHosts))
 	}
 	for _, option := range options {
 		command += " -o '" + strings.ReplaceAll(option, "'", `'\''`) + "'"

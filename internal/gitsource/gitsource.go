@@ -4,6 +4,7 @@
 package gitsource
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/filesync"
+	"github.com/aloft-run/aloft/internal/hostkeys"
 )
 
 // Repo says what to check out, and how to log in.
@@ -28,10 +30,8 @@ type Repo struct {
 	// AllowLocal admits paths on the server, and the git and SSH settings and
 	// credentials of the server's account. It is for admins.
 	AllowLocal bool
-	// KnownHostsFile records the keys of SSH hosts: a new one is added, a changed
-	// one refused. With "" that is the account's own file if AllowLocal is set,
-	// and otherwise one that lasts for this checkout.
-	KnownHostsFile string
+	// HostKeys records the keys of SSH hosts: a new one is added, a changed one refused.
+	HostKeys hostkeys.Record
 }
 
 var (
@@ -62,6 +62,10 @@ func Checkout(ctx context.Context, repo Repo, dir string) (commit string, err er
 		return "", err
 	}
 	defer os.RemoveAll(private)
+	known, err := hostkeys.Lend(ctx, repo.HostKeys, filepath.Join(private, knownHostsName))
+	if err != nil {
+		return "", err
+	}
 	g, err := newGit(repo, from, private)
 	if err != nil {
 		return "", err
@@ -74,7 +78,10 @@ func Checkout(ctx context.Context, repo Repo, dir string) (commit string, err er
 			commit, err = c.run(ctx, false)
 		}
 	}
-	if err == nil {
+	if failed, ok := errors.AsType[*failure](err); ok {
+		err = cmp.Or(known.Objection(failed.complaint), err)
+	}
+	if err = cmp.Or(known.Collect(ctx), err); err == nil {
 		err = checkSkyignore(dir)
 	}
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/hostkeys/hostkeystest"
 )
 
 const token = "s3cr3t-t0ken"
@@ -104,7 +105,7 @@ func read(t *testing.T, path string) string {
 func fails(t *testing.T, repo Repo, kind domain.ErrorKind, message string) {
 	t.Helper()
 	dir := filepath.Join(t.TempDir(), "work")
-	_, err := Checkout(t.Context(), repo, dir)
+	_, err := checkOut(t, repo, dir)
 	require.ErrorContains(t, err, message, "%+v", repo)
 	require.Equal(t, kind, domain.KindOf(err), "%v", err)
 	require.NotContains(t, err.Error(), token)
@@ -116,7 +117,7 @@ func TestRefs(t *testing.T) {
 	for ref, want := range map[string]string{"": f.last, "cafe": f.topic, "v1": f.first, f.first: f.first,
 		f.topic[:8]: f.topic, "refs/pull/1/head": f.topic} {
 		dir := t.TempDir()
-		commit, err := Checkout(t.Context(), Repo{URL: f.url + "/main", Ref: ref, Token: token}, dir)
+		commit, err := checkOut(t, Repo{URL: f.url + "/main", Ref: ref, Token: token}, dir)
 		require.NoError(t, err, ref)
 		require.Equal(t, want, commit, ref)
 		require.Equal(t, f.git("main", "show", want+":file"), read(t, dir+"/file"))
@@ -140,7 +141,7 @@ func TestTokenIsLeftNowhere(t *testing.T) {
 	} {
 		dir, err := os.MkdirTemp(traces, "")
 		require.NoError(t, err)
-		_, err = Checkout(t.Context(), repo, dir)
+		_, err = checkOut(t, repo, dir)
 		require.NoError(t, err)
 		require.Equal(t, "pinned", read(t, dir+"/lib/file"))
 		repo.URL += "-missing"
@@ -188,7 +189,7 @@ func TestTheServersOwnThingsAreForAdmins(t *testing.T) {
 		f.dir + "/main": domain.ErrForbidden, "file://" + f.dir + "/main": domain.ErrForbidden, f.url + "/main": domain.ErrInvalid,
 	} {
 		fails(t, Repo{URL: url}, kind, "")
-		commit, err := Checkout(t.Context(), Repo{URL: url, AllowLocal: true}, t.TempDir())
+		commit, err := checkOut(t, Repo{URL: url, AllowLocal: true}, t.TempDir())
 		require.NoError(t, err)
 		require.Equal(t, f.last, commit)
 	}
@@ -216,20 +217,31 @@ func TestSSHUsesOnlyTheGivenKey(t *testing.T) {
 	// The real ssh says what it makes of its arguments; then the remote command runs here.
 	wrap(t, "ssh", ssh+` -G "$@" >`+seen+`/settings || exit
 cp "$(sed -n 's/^identityfile //p' `+seen+`/settings)" `+seen+`/key
+known=$(sed -n 's/^userknownhostsfile //p' `+seen+`/settings)
+cp "$known" `+seen+`/known && echo new type two >>"$known"
 for last; do :; done; exec sh -c "git ${last#git-}"`)
-	repo := Repo{URL: "git@127.0.0.1:" + f.dir + "/main", Ref: "v1", SSHKey: "line1\r\nline2", KnownHostsFile: seen + "/it's known"}
-	commit, err := Checkout(t.Context(), repo, t.TempDir())
+	record := new(hostkeystest.Record)
+	record.Replace(domain.HostKey{Host: "old", Key: "type one"})
+	repo := Repo{URL: "git@127.0.0.1:" + f.dir + "/main", Ref: "v1", SSHKey: "line1\r\nline2", HostKeys: record}
+	commit, err := checkOut(t, repo, t.TempDir())
 	require.NoError(t, err)
 	require.Equal(t, f.first, commit)
 	require.Equal(t, "line1\nline2\n", read(t, seen+"/key"))
 	settings := read(t, seen+"/settings")
 	for _, line := range []string{"batchmode yes", "identitiesonly yes", "identityagent none", "stricthostkeychecking accept-new",
-		"userknownhostsfile " + repo.KnownHostsFile} {
+		"hashknownhosts no"} {
 		require.Contains(t, settings, line+"\n")
 	}
 	_, key, _ := strings.Cut(settings, "\nidentityfile ")
 	key, _, _ = strings.Cut(key, "\n")
 	require.NoFileExists(t, key)
+	require.Contains(t, read(t, seen+"/known"), "old type one\n")
+	learnt, err := record.HostKeys(t.Context(), "new")
+	require.NoError(t, err)
+	require.Equal(t, []domain.HostKey{{Host: "new", Key: "type two"}}, learnt)
+
+	wrap(t, "ssh", "echo Host key for new has changed and you have requested strict checking. >&2; exit 255")
+	fails(t, repo, domain.ErrForbidden, "aloft host-keys forget new")
 }
 
 func TestSkyignoreCannotLeadToAServerFile(t *testing.T) {
@@ -238,4 +250,11 @@ func TestSkyignoreCannotLeadToAServerFile(t *testing.T) {
 	f.git("lib", "add", ".skyignore")
 	f.commit("lib", "link")
 	fails(t, Repo{URL: f.url + "/lib", Token: token}, domain.ErrInvalid, "make it a plain file")
+}
+
+func checkOut(t *testing.T, repo Repo, dir string) (string, error) {
+	if repo.HostKeys == nil {
+		repo.HostKeys = new(hostkeystest.Record)
+	}
+	return Checkout(t.Context(), repo, dir)
 }

@@ -78,7 +78,7 @@ func (l *login) dial(h sshconfig.Host, last bool) (*connection, error) {
 }
 
 func (l *login) handshake(h sshconfig.Host, via *connection, auth *authenticator) (*connection, error) {
-	known, err := loadKnownHosts(h, l.options.KnownHosts)
+	known, err := loadKnownHosts(l.ctx, h, l.options.HostKeys)
 	if err != nil {
 		return nil, err
 	}

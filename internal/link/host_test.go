@@ -26,6 +26,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/hostkeys/hostkeystest"
 	"github.com/aloft-run/aloft/internal/link"
 	"github.com/aloft-run/aloft/internal/link/linktest"
 	"github.com/aloft-run/aloft/internal/relay"
@@ -54,6 +55,7 @@ func TestMain(m *testing.M) {
 
 // host is an SSH server on loopback that runs real shells, and the files of a user who knows it as "site".
 type host struct {
+	ours      hostkeystest.Record
 	t         *testing.T
 	ctx       context.Context
 	home, dir string // on the host, and on the user's side
@@ -203,7 +205,7 @@ func (h *host) cut() {
 }
 
 func (h *host) keeper(o link.Options) *link.Keeper {
-	o.Site, o.Config, o.KnownHosts = "site", filepath.Join(h.dir, "config"), filepath.Join(h.dir, "ours")
+	o.Site, o.Config, o.HostKeys = "site", filepath.Join(h.dir, "config"), &h.ours
 	o.Agent = func(string) (string, error) { return agent, nil }
 	k := link.NewKeeper(o)
 	h.t.Cleanup(func() { k.Close() })

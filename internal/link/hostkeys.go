@@ -11,13 +11,13 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/hostkeys"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/shell"
 	"github.com/aloft-run/aloft/internal/sshconfig"
@@ -33,7 +33,7 @@ const (
 type knownHosts struct {
 	host       sshconfig.Host
 	bare, name string // name has the port, if that is not 22
-	ours       string
+	ours       hostkeys.Record
 	records    []hostRecord
 	accepted   ssh.PublicKey // on this connection, whose keys are exchanged again from time to time
 }
@@ -41,18 +41,18 @@ type knownHosts struct {
 type hostRecord struct {
 	marker string
 	key    ssh.PublicKey
-	path   string
+	path   string // empty for one of ours
 	line   int
 	// portless is set if it is for the bare name. As with ssh, it may vouch for a key but not against one.
 	portless bool
 }
 
-func loadKnownHosts(h sshconfig.Host, ours string) (*knownHosts, error) {
+func loadKnownHosts(ctx context.Context, h sshconfig.Host, ours hostkeys.Record) (*knownHosts, error) {
 	k := &knownHosts{host: h, ours: ours, bare: cmp.Or(h.HostKeyAlias, h.HostName)}
 	if k.name = k.bare; h.HostKeyAlias == "" && h.Port != 22 {
 		k.name = fmt.Sprintf("[%s]:%d", k.bare, h.Port)
 	}
-	for _, path := range append(slices.Clone(h.KnownHostsFiles), ours) {
+	for _, path := range h.KnownHostsFiles {
 		data, err := os.ReadFile(path)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, domain.Errorf(domain.ErrInvalid, "cannot check the host key of %s: %v; make the file readable", h.Alias, err)
@@ -61,7 +61,11 @@ func loadKnownHosts(h sshconfig.Host, ours string) (*knownHosts, error) {
 			k.read(line, path, i+1)
 		}
 	}
-	return k, nil
+	recorded, err := ours.HostKeys(ctx, strings.ToLower(k.name), strings.ToLower(k.bare))
+	for _, r := range recorded {
+		k.read(r.Host+" "+r.Key, "", 0)
+	}
+	return k, err
 }
 
 // read takes in a line if it is about our host. As ssh does, it passes over one that it cannot read.
@@ -170,6 +174,9 @@ func (k *knownHosts) judge(ctx context.Context, key ssh.PublicKey) error {
 	fingerprint := key.Type() + " " + ssh.FingerprintSHA256(key)
 	if i := slices.IndexFunc(k.records, func(r hostRecord) bool { return r.marker == "" && !r.portless }); i >= 0 {
 		old := k.records[i]
+		if old.path == "" {
+			return hostkeys.Changed(strings.ToLower(k.name), fingerprint)
+		}
 		return domain.Errorf(domain.ErrForbidden, "the host key of %s has changed: it shows %s, which is not the key at %s:%d. "+
 			"Someone may be intercepting the connection. If the site's admins confirm the new key, run `%s` and try again",
 			who, fingerprint, old.path, old.line, shell.Join("ssh-keygen", "-R", k.name, "-f", old.path))
@@ -178,26 +185,12 @@ func (k *knownHosts) judge(ctx context.Context, key ssh.PublicKey) error {
 		return domain.Errorf(domain.ErrForbidden, "the host key of %s (%s) is not on record, and StrictHostKeyChecking is on; "+
 			"add it to your known_hosts, or set StrictHostKeyChecking accept-new", who, fingerprint)
 	}
-	if err := k.record(key); err != nil {
-		return domain.Errorf(domain.ErrInvalid, "cannot record the host key of %s: %v", who, err)
+	host, text := strings.ToLower(k.name), strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))
+	if standing, err := k.ours.RecordHostKey(ctx, host, text); err != nil {
+		return fmt.Errorf("cannot record the host key of %s: %w", who, err)
+	} else if standing != text { // another link was first
+		return hostkeys.Changed(host, fingerprint)
 	}
-	progress.Say(ctx, "Recorded the host key of %s, %s, in %s", who, fingerprint, k.ours)
+	progress.Say(ctx, "Recorded the host key of %s, %s", who, fingerprint)
 	return nil
-}
-
-func (k *knownHosts) record(key ssh.PublicKey) error {
-	if err := os.MkdirAll(filepath.Dir(k.ours), 0o700); err != nil {
-		return err
-	}
-	line := k.name + " " + string(ssh.MarshalAuthorizedKey(key))
-	if old, err := os.ReadFile(k.ours); err == nil && len(old) > 0 && old[len(old)-1] != '\n' {
-		line = "\n" + line
-	}
-	// One append, since other links share the file.
-	file, err := os.OpenFile(k.ours, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteString(line)
-	return errors.Join(err, file.Close())
 }

@@ -10,6 +10,8 @@ import (
 	"context"
 	"io"
 	"time"
+
+	"github.com/aloft-run/aloft/internal/hostkeys"
 )
 
 // Options says where a link leads.
@@ -22,8 +24,8 @@ type Options struct {
 	Target func() (Target, error)
 	// LongestPause, if set, caps the pause after logins that could not reach the host.
 	LongestPause time.Duration
-	// KnownHosts is the path of Aloft's own file of host keys, where new ones are recorded.
-	KnownHosts string
+	// HostKeys is Aloft's own record, which takes the keys of new hosts.
+	HostKeys hostkeys.Record
 	// System runs the system's ssh in place of the built-in client.
 	System bool
 	// AgentDir is the first place to try for the agent on the host: absolute, or

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -8,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/aloft-run/aloft/internal/hostkeys"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/relay"
 	"github.com/aloft-run/aloft/internal/relay/protocol"
@@ -45,6 +47,7 @@ type session struct {
 	stdin  io.Writer
 	stdout io.Reader
 	stderr *protocol.Tail
+	known  *hostkeys.File // nil for the built-in client, which records a key as it sees it
 	// ended waits for a session whose output has ended. It returns why, unless the shell simply exited.
 	ended func() error
 }
@@ -100,6 +103,9 @@ func (l *login) startRelay() (*relay.Client, error) {
 		return nil, err
 	}
 	rest, err := l.bootstrap(s)
+	if s.known != nil { // even a login that failed has seen the host's key
+		err = cmp.Or(s.known.Collect(l.ctx), err)
+	}
 	if err != nil {
 		return nil, err
 	}

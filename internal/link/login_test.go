@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -191,7 +192,9 @@ func TestHostKeys(t *testing.T) {
 	require.NoError(t, try(strict, line("127.0.0.1", h.keys[0])))
 	requireKind(t, try("StrictHostKeyChecking no", "\n"+line(name, other)), domain.ErrForbidden, "known_hosts:2")
 	requireKind(t, try("", line("@revoked *", h.keys[0])), domain.ErrForbidden, "revoked")
-	require.NoFileExists(t, filepath.Join(h.dir, "ours"))
+	recorded, err := h.ours.HostKeys(h.ctx)
+	require.NoError(t, err)
+	require.Empty(t, recorded)
 
 	certify := func(principal string) {
 		cert := &ssh.Certificate{Key: h.keys[0].PublicKey(), CertType: ssh.HostCert, ValidPrincipals: []string{principal}, ValidBefore: ssh.CertTimeInfinity}
@@ -211,9 +214,14 @@ func TestHostKeys(t *testing.T) {
 	requireKind(t, try("", line("@cert-authority *", other)), domain.ErrForbidden, "host certificate")
 
 	require.NoError(t, try("", ""))
-	recorded, err := os.ReadFile(filepath.Join(h.dir, "ours"))
+	recorded, err = h.ours.HostKeys(h.ctx)
 	require.NoError(t, err)
-	require.Equal(t, line(name, h.keys[0]), string(recorded))
+	require.Len(t, recorded, 1)
+	require.Equal(t, line(name, h.keys[0]), recorded[0].Host+" "+recorded[0].Key+"\n")
+	require.NoError(t, try(strict, ""))
+
+	h.ours.Replace(domain.HostKey{Host: name, Key: strings.TrimSpace(line("", other))})
+	requireKind(t, try("", ""), domain.ErrForbidden, "`aloft host-keys forget '"+name+"'`")
 }
 
 func TestDamagedAgentIsSentAgain(t *testing.T) {

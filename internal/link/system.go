@@ -2,6 +2,7 @@ package link
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/hostkeys"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/sshconfig"
 )
@@ -26,7 +28,8 @@ const promptQuiet = 50 * time.Millisecond
 // openSystem starts the system's ssh. It and its jump hosts' ssh ask their
 // questions on their controlling terminal, so they get one that we read.
 func (l *login) openSystem(h sshconfig.Host) (session, error) {
-	if err := errors.Join(l.ctx.Err(), os.MkdirAll(filepath.Dir(l.options.KnownHosts), 0o700)); err != nil {
+	known, err := l.lendHostKeys()
+	if err != nil {
 		return session{}, err
 	}
 	ours, theirs, err := pty.Open()
@@ -38,7 +41,7 @@ func (l *login) openSystem(h sshconfig.Host) (session, error) {
 	if _, err := term.MakeRaw(int(theirs.Fd())); err != nil {
 		return session{}, errors.Join(err, ours.Close())
 	}
-	cmd := exec.Command("ssh", systemArguments(l.route, l.options.KnownHosts)...)
+	cmd := exec.Command("ssh", systemArguments(l.route, known.Path)...)
 	cmd.Env = append(os.Environ(), "SSH_ASKPASS_REQUIRE=never")
 	cmd.ExtraFiles = []*os.File{theirs}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: 3}
@@ -52,14 +55,27 @@ func (l *login) openSystem(h sshconfig.Host) (session, error) {
 	l.reached = true
 	l.watch(h.ConnectTimeout+stepTimeout, "ssh did not log in to %s", describe(h))
 	go func() {
-		l.carryPrompts(ours)
+		l.carryPrompts(ours, known)
 		<-c.exited // before the terminal goes, whose end ssh would take for an empty answer
 		ours.Close()
 	}()
-	return session{stdin: c, stdout: c, stderr: &c.stderr, ended: func() error {
+	return session{stdin: c, stdout: c, stderr: &c.stderr, known: known, ended: func() error {
 		<-c.exited
-		return explainSystem(h, c)
+		return cmp.Or(known.Objection(c.stderr.Suffix()), explainSystem(h, c))
 	}}, nil
+}
+
+// lendHostKeys copies our record to a file that lasts as long as the link.
+func (l *login) lendHostKeys() (*hostkeys.File, error) {
+	if err := l.ctx.Err(); err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "aloft-ssh-")
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(l.ctx, func() { _ = os.RemoveAll(dir) })
+	return hostkeys.Lend(l.ctx, l.options.HostKeys, filepath.Join(dir, "known_hosts"))
 }
 
 func systemArguments(r route, knownHosts string) []string {
@@ -73,22 +89,22 @@ func systemArguments(r route, knownHosts string) []string {
 		strict = "yes"
 	}
 	args := append(r.flags(), "-T", "-a", "-x")
-	for _, option := range []string{
+	for _, option := range append([]string{
 		"ControlMaster=no", // use a master, but do not become one that outlives us
-		"ClearAllForwardings=yes", "RemoteCommand=none", "PermitLocalCommand=no", "UpdateHostKeys=no",
+		"ClearAllForwardings=yes", "RemoteCommand=none", "PermitLocalCommand=no",
 		"StrictHostKeyChecking=" + strict,
 		"UserKnownHostsFile=" + strings.Join(files, " "),
 		fmt.Sprint("NumberOfPasswordPrompts=", min(h.PasswordPrompts, maxTries)),
 		fmt.Sprintf("ConnectTimeout=%.0f", cmp.Or(h.ConnectTimeout, defaultConnectTimeout).Seconds()),
 		fmt.Sprintf("ServerAliveInterval=%.0f", cmp.Or(h.ServerAliveInterval, defaultAliveInterval).Seconds()),
-	} {
+	}, hostkeys.Options...) {
 		args = append(args, "-o", option)
 	}
 	return append(args, "--", h.Alias, remoteCommand)
 }
 
 // carryPrompts puts to the user whatever ssh writes on its terminal, until the link ends.
-func (l *login) carryPrompts(tty io.ReadWriter) {
+func (l *login) carryPrompts(tty io.ReadWriter, known *hostkeys.File) {
 	pieces := make(chan string)
 	go func() {
 		defer close(pieces)
@@ -116,10 +132,14 @@ func (l *login) carryPrompts(tty io.ReadWriter) {
 				quiet = time.After(promptQuiet)
 			}
 		case <-quiet:
+			if err := known.Collect(l.ctx); err != nil { // a host gets no answer until its key is the one on record
+				l.abort(err)
+				return
+			}
 			// A jump host's prompt must not get this host's password.
-			answer, known := l.storedAnswer(prompt, l.route.host.Jump == nil && l.route.host.ProxyCommand == "")
+			answer, stored := l.storedAnswer(prompt, l.route.host.Jump == nil && l.route.host.ProxyCommand == "")
 			var err error
-			if !known {
+			if !stored {
 				answer, err = l.terminal.ask(prompt, false)
 			}
 			if err == nil {

@@ -35,14 +35,14 @@ func (p *process) newSites(db *store.Store) sites {
 	userHome, _ := os.UserHomeDir() // without one there are no sites
 	pools := sshpool.New(sshpool.Options{Home: home, UserHome: userHome, Store: db, Agent: linuxAgent, Log: log})
 	clusters := slurm.New(slurm.Options{
-		Home: home, UserHome: userHome, Installation: db.Installation(), Agent: linuxAgent, Standing: db.Standing, Log: log,
+		Home: home, UserHome: userHome, Installation: db.Installation(), Traces: db, HostKeys: db, Agent: linuxAgent, Standing: db.Standing, Log: log,
 		OnLogin: func(owner, site string, needed bool) {
 			if err := db.SetNeedsLogin(ctx, owner, task.Slurm, site, needed); err != nil && ctx.Err() == nil {
 				log.Warn("cannot record the state of a login", zap.String("site", site), zap.Error(err))
 			}
 		},
 	})
-	pods := kube.New(kube.Options{Home: home, UserHome: userHome, Installation: db.Installation(), Agent: linuxAgent, Seed: db.ClusterSeed, Volume: db.Volume, Log: log})
+	pods := kube.New(kube.Options{Home: home, UserHome: userHome, Installation: db.Installation(), Traces: db, Agent: linuxAgent, Seed: db.ClusterSeed, Volume: db.Volume, Log: log})
 	machine := local.New(cmp.Or(p.settings.Local.Dir, home.Path("clusters")), besideUs(agentName), p.settings.Local)
 	if p.Role == Worker {
 		name, _ := os.Hostname()

@@ -32,7 +32,7 @@ func (s *site) Create(ctx context.Context, order infra.Order) (domain.Observatio
 	if _, err := findKubectl(); err != nil {
 		return domain.Observation{}, err
 	}
-	at, tried, err := s.traced(a)
+	at, tried, err := s.traced(ctx, a)
 	if err != nil {
 		return domain.Observation{}, err
 	}
@@ -54,7 +54,7 @@ func (s *site) Create(ctx context.Context, order infra.Order) (domain.Observatio
 	}
 
 	w := s.watchOf(at)
-	if err := s.trace(a, at); err != nil {
+	if err := s.trace(ctx, a, at); err != nil {
 		return domain.Observation{}, err
 	}
 	start := time.Now()

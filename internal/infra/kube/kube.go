@@ -32,6 +32,7 @@ type Options struct {
 	UserHome string
 	// Installation tells this server's pods from those of another in the same namespace.
 	Installation string
+	Traces       infra.Traces
 	// Agent returns the path of the Linux agent for a GOARCH.
 	Agent func(arch string) (string, error)
 	// Seed returns a cluster's secret. Pods may start long after they were asked for.

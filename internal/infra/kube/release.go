@@ -56,7 +56,7 @@ func (s *site) Release(ctx context.Context, a domain.Allocation) error {
 
 // find asks the API server for an allocation's pods, unless it cannot have any.
 func (s *site) find(ctx context.Context, a domain.Allocation) (*watch, *access, []corev1.Pod, error) {
-	at, found, err := s.traced(a)
+	at, found, err := s.traced(ctx, a)
 	if !found {
 		return nil, nil, nil, err
 	}
@@ -89,7 +89,7 @@ func (s *site) clear(ctx context.Context, a domain.Allocation) error {
 	if err != nil {
 		return err
 	}
-	return s.untrace(a)
+	return s.untrace(ctx, a)
 }
 
 // remove deletes pods of one allocation, and its other objects. The head pod owns those, so if it has gone, they follow by themselves.

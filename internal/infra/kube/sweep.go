@@ -3,9 +3,7 @@ package kube
 import (
 	"context"
 	"errors"
-	"os"
 
-	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
 )
 
@@ -22,11 +20,10 @@ func (s *site) Sweep(ctx context.Context, census infra.Census, removed func(stri
 	for i := range pods {
 		namespaces[pods[i].Labels[labelAllocation]] = k.namespace
 	}
-	traces, _ := os.ReadDir(s.options.Home.Path(traceDir)) // it is made for the first
-	for _, file := range traces {
-		if at, found, _ := s.traced(domain.Allocation{ID: file.Name()}); found && at.Context == s.name {
-			namespaces[file.Name()] = at.Namespace
-		}
+	traces, failure := s.options.Traces.Traces(ctx, s.traceScope(), "")
+	err = errors.Join(err, failure)
+	for _, trace := range traces {
+		namespaces[trace.Subject] = trace.Value
 	}
 	for id, namespace := range namespaces {
 		if id == "" {

@@ -24,8 +24,8 @@ const (
 
 // place is a namespace of a context.
 type place struct {
-	Context   string `json:"context"`
-	Namespace string `json:"namespace"`
+	Context   string
+	Namespace string
 }
 
 // reach returns the way into a place as the kubeconfig has it now.

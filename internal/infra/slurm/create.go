@@ -29,11 +29,11 @@ func (s *site) Create(ctx context.Context, order infra.Order) (domain.Observatio
 	if err != nil {
 		return domain.Observation{}, err
 	}
-	b, err := c.settle(a.ClusterID)
+	b, err := c.settle(ctx, a.ClusterID)
 	if err != nil {
 		return domain.Observation{}, err
 	}
-	w, err := c.watch(a)
+	w, err := c.watch(ctx, a)
 	if err != nil {
 		return domain.Observation{}, err
 	}
@@ -43,7 +43,7 @@ func (s *site) Create(ctx context.Context, order infra.Order) (domain.Observatio
 	defer w.acting.release()
 
 	trace := s.trace(a.ClusterID)
-	before, err := trace.submissions(a)
+	before, err := trace.submissions(ctx, a)
 	if err != nil {
 		return domain.Observation{}, err
 	}
@@ -56,7 +56,7 @@ func (s *site) Create(ctx context.Context, order infra.Order) (domain.Observatio
 	if err != nil {
 		return domain.Observation{}, err
 	}
-	if err := trace.setSubmissions(a, before+1); err != nil {
+	if err := trace.addSubmission(ctx, a, before+1); err != nil {
 		return domain.Observation{}, err
 	}
 	if err := s.spend(ctx); err != nil { // for the job's own srun

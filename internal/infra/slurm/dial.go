@@ -36,7 +36,7 @@ func (s *site) Dial(ctx context.Context, a domain.Allocation, rank int) (net.Con
 	if err != nil {
 		return nil, err
 	}
-	w, err := c.watch(a)
+	w, err := c.watch(ctx, a)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +114,7 @@ func (c *session) pipe(ctx context.Context, a domain.Allocation, node domain.Nod
 	if err != nil {
 		return nil, err
 	}
-	b, err := c.base(a.ClusterID)
+	b, err := c.base(ctx, a.ClusterID)
 	if err != nil {
 		return nil, err
 	}

@@ -2,23 +2,16 @@ package slurm
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/aloft-run/aloft/internal/agent/slurmjob/jobdir"
-	"github.com/aloft-run/aloft/internal/agent/statedir"
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
-	"github.com/aloft-run/aloft/internal/durable"
 	"github.com/aloft-run/aloft/internal/filesync"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/relay"
@@ -84,57 +77,31 @@ func (c *session) newBase() (base, error) {
 	return base(path.Join(dir, "aloft-"+strconv.Itoa(c.relay.Info().UID))), err
 }
 
-// trace is a folder of the server's that records, before we do it, what we do on a
-// site for one cluster. With no trace there is nothing to undo, and so no need to log in.
-// It holds the cluster's base, and for each allocation a file with one byte for each sbatch.
-type trace string
-
-func (s *site) trace(clusterID string) trace {
-	sum := sha256.Sum256([]byte(s.name)) // a Host may have any name
-	return trace(s.provider.options.Home.Path("slurm", clusterID+"-"+hex.EncodeToString(sum[:4])))
-}
-
-func (t trace) baseFile() string { return filepath.Join(string(t), "base") }
-
-func (t trace) submissionsFile(a domain.Allocation) string { return filepath.Join(string(t), a.ID) }
-
-// submissions counts the times that sbatch may have run for an allocation.
-func (t trace) submissions(a domain.Allocation) (int, error) {
-	tally, err := os.ReadFile(t.submissionsFile(a))
-	if errors.Is(err, fs.ErrNotExist) {
-		return 0, nil
-	}
-	return len(tally), err
-}
-
-func (t trace) setSubmissions(a domain.Allocation, n int) error {
-	return durable.WriteFile(t.submissionsFile(a), []byte(strings.Repeat("+", n)))
-}
-
 // base returns where a cluster's files are, whatever the settings have since become.
-func (c *session) base(clusterID string) (base, error) {
-	recorded, err := os.ReadFile(c.trace(clusterID).baseFile())
-	if errors.Is(err, fs.ErrNotExist) {
-		return c.newBase()
+func (c *session) base(ctx context.Context, clusterID string) (base, error) {
+	if recorded, err := c.trace(clusterID).base(ctx); recorded != "" || err != nil {
+		return recorded, err
 	}
-	return base(recorded), err
+	return c.newBase()
 }
 
 // settle is [session.base] for one who is about to write there.
-func (c *session) settle(clusterID string) (base, error) {
+func (c *session) settle(ctx context.Context, clusterID string) (base, error) {
 	if _, err := c.provider.readSettings(); err != nil {
 		return "", err
 	}
-	b, err := c.base(clusterID)
+	t := c.trace(clusterID)
+	if recorded, err := t.base(ctx); recorded != "" || err != nil {
+		return recorded, err
+	}
+	b, err := c.newBase()
 	if err != nil {
 		return "", err
 	}
-	t := c.trace(clusterID)
-	if err := os.MkdirAll(string(t), 0o700); err != nil {
-		return "", err
+	if added, err := t.add(ctx, baseTrace, string(b)); added || err != nil {
+		return b, err
 	}
-	_, err = durable.ReadOrCreate(t.baseFile(), func() []byte { return []byte(b) })
-	return b, err
+	return c.settle(ctx, clusterID) // a twin was first
 }
 
 // Stage implements [infra.Stager].
@@ -143,7 +110,7 @@ func (s *site) Stage(ctx context.Context, a domain.Allocation) (infra.Disk, erro
 	if err != nil {
 		return nil, err
 	}
-	b, err := c.settle(a.ClusterID)
+	b, err := c.settle(ctx, a.ClusterID)
 	if err != nil {
 		return nil, err
 	}
@@ -181,21 +148,21 @@ func (d sharedDisk) Sync(ctx context.Context, dest string, tree *filesync.Tree, 
 }
 
 // submitted reports whether the site may have a job for an allocation.
-func (s *site) submitted(a domain.Allocation) (bool, error) {
-	n, err := s.trace(a.ClusterID).submissions(a)
+func (s *site) submitted(ctx context.Context, a domain.Allocation) (bool, error) {
+	n, err := s.trace(a.ClusterID).submissions(ctx, a)
 	return n > 0 || a.Handle != "", err
 }
 
 // Remains implements [infra.Site].
 func (s *site) Remains(ctx context.Context, a domain.Allocation) (agentapi.Records, error) {
-	if submitted, err := s.submitted(a); !submitted {
-		return statedir.Records(s.trace(a.ClusterID)), err // it has no journal, so it reads as empty
+	if submitted, err := s.submitted(ctx, a); !submitted {
+		return noRecords{}, err
 	}
 	c, err := s.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	b, err := c.base(a.ClusterID)
+	b, err := c.base(ctx, a.ClusterID)
 	if err != nil {
 		return nil, err
 	}
@@ -205,14 +172,14 @@ func (s *site) Remains(ctx context.Context, a domain.Allocation) (agentapi.Recor
 // Clear implements [infra.Site].
 func (s *site) Clear(ctx context.Context, cluster domain.Cluster, how domain.Release) error {
 	t := s.trace(cluster.ID)
-	if _, err := os.Stat(t.baseFile()); errors.Is(err, fs.ErrNotExist) && !cluster.EverUp {
-		return os.RemoveAll(string(t))
+	if recorded, err := t.base(ctx); err != nil || recorded == "" && !cluster.EverUp {
+		return err
 	}
 	c, err := s.connect(ctx)
 	if err != nil {
 		return err
 	}
-	b, err := c.base(cluster.ID)
+	b, err := c.base(ctx, cluster.ID)
 	if err != nil {
 		return err
 	}
@@ -222,5 +189,5 @@ func (s *site) Clear(ctx context.Context, cluster domain.Cluster, how domain.Rel
 	if err := c.relay.RemoveAll(ctx, b.cluster(cluster.Name, cluster.ID)); err != nil {
 		return err
 	}
-	return os.RemoveAll(string(t))
+	return t.drop(ctx)
 }

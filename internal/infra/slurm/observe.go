@@ -38,7 +38,7 @@ func (s *site) Observe(ctx context.Context, allocations []domain.Allocation) ([]
 	if err != nil {
 		return nil, err
 	}
-	watches, err := c.watchAll(allocations)
+	watches, err := c.watchAll(ctx, allocations)
 	if err != nil {
 		return nil, err
 	}
@@ -279,7 +279,7 @@ func (s *site) await(ctx context.Context, allocations []domain.Allocation) error
 	if err != nil {
 		return err
 	}
-	watches, err := c.watchAll(allocations)
+	watches, err := c.watchAll(ctx, allocations)
 	if err != nil {
 		return err
 	}

@@ -19,14 +19,14 @@ const (
 
 // Release implements [infra.Site].
 func (s *site) Release(ctx context.Context, a domain.Allocation) error {
-	if submitted, err := s.submitted(a); !submitted {
+	if submitted, err := s.submitted(ctx, a); !submitted {
 		return err
 	}
 	c, err := s.connect(ctx)
 	if err != nil {
 		return err
 	}
-	w, err := c.watch(a)
+	w, err := c.watch(ctx, a)
 	if err != nil {
 		return err
 	}
@@ -34,7 +34,7 @@ func (s *site) Release(ctx context.Context, a domain.Allocation) error {
 		return err
 	}
 	defer w.acting.release()
-	submissions, err := s.trace(a.ClusterID).submissions(a)
+	submissions, err := s.trace(a.ClusterID).submissions(ctx, a)
 	if err != nil {
 		return err
 	}

@@ -190,7 +190,7 @@ func (s *site) currentKeeper(ctx context.Context) (*link.Keeper, error) {
 	}
 	s.route, s.session = want, nil
 	s.keeper = link.NewKeeper(link.Options{
-		Site: s.name, Config: s.provider.sshConfig(), Target: target, KnownHosts: o.Home.Path("known_hosts"),
+		Site: s.name, Config: s.provider.sshConfig(), Target: target, HostKeys: o.HostKeys,
 		System: want.system, AgentDir: want.agentDir, Agent: o.Agent,
 		OnChange: func(needsLogin bool) {
 			if o.OnLogin != nil {

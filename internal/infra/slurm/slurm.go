@@ -21,6 +21,7 @@ import (
 
 	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/hostkeys"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/sshconfig"
 	"github.com/aloft-run/aloft/internal/task"
@@ -37,6 +38,8 @@ type Options struct {
 	Standing func(ctx context.Context, owner, site string) (domain.Standing, error)
 	// Installation tells this server's jobs from those of another that uses the same login.
 	Installation string
+	Traces       infra.Traces
+	HostKeys     hostkeys.Record
 	// Agent returns the path of the Linux agent for a GOARCH.
 	Agent func(arch string) (string, error)
 	Log   *zap.Logger

@@ -4,12 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/aloft-run/aloft/internal/domain"
@@ -76,14 +72,13 @@ func (s *site) loggedIn() bool {
 
 // terminated lists the clusters that are over, and of which this site may still have files.
 func (s *site) terminated(ctx context.Context, census infra.Census) (over []domain.Cluster, err error) {
-	traces, suffix := filepath.Split(string(s.trace("")))
-	folders, err := os.ReadDir(traces)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	traces, err := s.trace("").read(ctx)
+	if err != nil {
 		return nil, err
 	}
-	for _, folder := range folders {
-		id, ours := strings.CutSuffix(folder.Name(), suffix)
-		if !ours {
+	for _, trace := range traces {
+		id := trace.Subject
+		if trace.Name != baseTrace {
 			continue
 		}
 		cluster, err := census.TerminatedCluster(ctx, "", id)

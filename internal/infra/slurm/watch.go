@@ -84,7 +84,7 @@ func (st *state) awaited(dir jobdir.Dir) []string {
 }
 
 // watch returns the watch on an allocation, which it starts if need be.
-func (c *session) watch(a domain.Allocation) (*watch, error) {
+func (c *session) watch(ctx context.Context, a domain.Allocation) (*watch, error) {
 	c.mu.Lock()
 	w := c.watches[a.ID]
 	if w != nil {
@@ -94,7 +94,7 @@ func (c *session) watch(a domain.Allocation) (*watch, error) {
 	if w != nil {
 		return w, nil
 	}
-	b, err := c.base(a.ClusterID)
+	b, err := c.base(ctx, a.ClusterID)
 	if err != nil {
 		return nil, err
 	}
@@ -108,10 +108,10 @@ func (c *session) watch(a domain.Allocation) (*watch, error) {
 }
 
 // watchAll is [session.watch] for allocations that the site is known to have had.
-func (c *session) watchAll(allocations []domain.Allocation) ([]*watch, error) {
+func (c *session) watchAll(ctx context.Context, allocations []domain.Allocation) ([]*watch, error) {
 	watches := make([]*watch, len(allocations))
 	for i, a := range allocations {
-		w, err := c.watch(a)
+		w, err := c.watch(ctx, a)
 		if err != nil {
 			return nil, err
 		}

@@ -107,7 +107,7 @@ func (h *host) link(ctx context.Context) (*link.Keeper, error) {
 	}
 	h.keeper = link.NewKeeper(link.Options{
 		Site: path.Join(task.SSH, h.pool, h.name), Config: filepath.Join(h.UserHome, ".ssh", "config"), Target: h.target,
-		KnownHosts: h.Home.Path("known_hosts"), AgentDir: cmp.Or(string(h.dir), h.folder(access.Workdir)), Agent: h.Agent, LongestPause: longestPause,
+		HostKeys: h.Store, AgentDir: cmp.Or(string(h.dir), h.folder(access.Workdir)), Agent: h.Agent, LongestPause: longestPause,
 	})
 	return h.keeper, nil
 }

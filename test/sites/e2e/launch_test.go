@@ -3,6 +3,7 @@
 package e2e_test
 
 import (
+	"errors"
 	"net/http"
 	"path/filepath"
 	"strings"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/rest"
+	"github.com/aloft-run/aloft/internal/seal"
+	"github.com/aloft-run/aloft/internal/store"
 	"github.com/aloft-run/aloft/test/harness"
 	"github.com/aloft-run/aloft/test/sites/site"
 )
@@ -199,9 +202,17 @@ func TestBadInputRunsNothing(t *testing.T) {
 	require.Empty(t, l.site.Exec("login", "find", l.user.Home, "-name", "ran"))
 
 	l.StopServer()
-	l.Write(filepath.Join(l.AloftHome, "known_hosts"), l.site.Login+" "+l.site.Exec("bastion", "ssh-keygen", "-y", "-f", "/etc/ssh/site_host_key")+"\n")
-	require.Regexp(t, "host key .* changed", l.Exits(1, "launch", "--infra", "slurm", command).Stderr)
-	l.Write(filepath.Join(l.AloftHome, "known_hosts"), "")
+	key, err := seal.LoadKey(filepath.Join(l.AloftHome, "secret.key"))
+	require.NoError(t, err)
+	db, err := store.Open(t.Context(), filepath.Join(l.AloftHome, "aloft.db"), key)
+	require.NoError(t, err)
+	require.NoError(t, db.ForgetHostKey(t.Context(), l.site.Login))
+	_, err = db.RecordHostKey(t.Context(), l.site.Login, l.site.Exec("bastion", "ssh-keygen", "-y", "-f", "/etc/ssh/site_host_key"))
+	require.NoError(t, errors.Join(err, db.Close()))
+	require.Regexp(t, "host key .* changed.*aloft host-keys forget "+l.site.Login, l.Exits(1, "launch", "--infra", "slurm", command).Stderr)
+	l.Run("host-keys", "forget", l.site.Login)
+	l.Run("login", "hpc")
+	require.Contains(t, l.Run("host-keys", "list").Stdout, "SHA256:")
 }
 
 func TestCheckAndGPUs(t *testing.T) {

@@ -192,19 +192,27 @@ func TestExistingControlMaster(t *testing.T) {
 func TestChangedHostKey(t *testing.T) {
 	bothClients(t, func(t *testing.T, system bool) {
 		f := setUp(t, "/bin/bash")
-		theirs, ours := filepath.Join(f.dir, "known_hosts"), filepath.Join(f.dir, "our hosts")
+		theirs := filepath.Join(f.dir, "known_hosts")
 		options := link.Options{Site: "site", System: system, Config: f.bare(site.PortKey, "IdentityFile "+f.SSHKey+"\nUserKnownHostsFile "+theirs)}
 		f.works(f.keeper(options), nil)
 		require.NoFileExists(t, theirs)
-		f.local("ssh-keygen", "-F", f.Login, "-f", ours)
+		recorded, err := f.ours.HostKeys(f.ctx, f.Login)
+		require.NoError(t, err)
+		require.Len(t, recorded, 1)
 
-		require.NoError(t, os.WriteFile(ours, []byte(f.Login+" "+f.local("cat", f.newKey("other", "ed25519", "")+".pub")+"\n"), 0o600))
-		f.local("ssh-keygen", "-H", "-f", ours)
-		_, err := f.keeper(options).Get(f.ctx)
+		other := f.local("cat", f.newKey("other", "ed25519", "")+".pub")
+		f.ours.Replace(domain.HostKey{Host: f.Login, Key: other})
+		_, err = f.keeper(options).Get(f.ctx)
+		requireKind(t, err, domain.ErrForbidden, "`aloft host-keys forget "+f.Login+"`")
+
+		f.ours.Replace()
+		require.NoError(t, os.WriteFile(theirs, []byte(f.Login+" "+other+"\n"), 0o600))
+		f.local("ssh-keygen", "-H", "-f", theirs)
+		_, err = f.keeper(options).Get(f.ctx)
 		requireKind(t, err, domain.ErrForbidden, "ssh-keygen")
 		require.Equal(t, 1, f.Logins(f.user))
 
-		f.local("ssh-keygen", "-R", f.Login, "-f", ours)
+		f.local("ssh-keygen", "-R", f.Login, "-f", theirs)
 		f.works(f.keeper(options), nil)
 	})
 }

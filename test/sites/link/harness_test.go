@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/hostkeys/hostkeystest"
 	"github.com/aloft-run/aloft/internal/link"
 	"github.com/aloft-run/aloft/internal/link/linktest"
 	"github.com/aloft-run/aloft/internal/relay"
@@ -49,6 +50,7 @@ func TestMain(m *testing.M) {
 
 // fixture is a new user of the site.
 type fixture struct {
+	ours hostkeystest.Record
 	*site.Site
 	t    *testing.T
 	ctx  context.Context
@@ -77,7 +79,7 @@ func bothClients(t *testing.T, test func(t *testing.T, system bool)) {
 }
 
 func (f *fixture) keeper(o link.Options) *link.Keeper {
-	o.KnownHosts = filepath.Join(f.dir, "our hosts")
+	o.HostKeys = &f.ours
 	o.Agent = func(string) (string, error) { return agent, nil }
 	if o.Config == "" {
 		o.Config = f.Config(f.user, "")

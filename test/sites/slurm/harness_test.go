@@ -26,6 +26,8 @@ import (
 	"github.com/aloft-run/aloft/internal/infra/slurm"
 	"github.com/aloft-run/aloft/internal/link/linktest"
 	"github.com/aloft-run/aloft/internal/progress"
+	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/store/storetest"
 	"github.com/aloft-run/aloft/internal/task"
 	"github.com/aloft-run/aloft/internal/taskfile"
 	"github.com/aloft-run/aloft/test/sites/site"
@@ -63,6 +65,7 @@ type world struct {
 	owner    domain.User
 	user     site.User
 	home     string // on this machine
+	db       *store.Store
 	provider *slurm.Provider
 
 	mu  sync.Mutex
@@ -86,6 +89,7 @@ func newWorld(t *testing.T) *world {
 	})
 	w.asUser(`mkdir bin; echo 'PATH=$HOME/bin:$PATH' >.bashrc; echo '. ~/.bashrc' >.profile`)
 	w.hosts(map[string]int{"hpc": site.PortKey})
+	w.db = storetest.Open(t)
 	w.restart()
 	t.Cleanup(func() {
 		cancel()
@@ -130,7 +134,7 @@ func (w *world) options() slurm.Options {
 	home := config.Home(filepath.Join(w.home, ".aloft"))
 	require.NoError(w.t, home.Create())
 	return slurm.Options{
-		Home: home, UserHome: w.home, Installation: "11112222", Log: zaptest.NewLogger(w.t),
+		Home: home, UserHome: w.home, Installation: "11112222", Traces: w.db, HostKeys: w.db, Log: zaptest.NewLogger(w.t),
 		Agent: func(string) (string, error) { return agentPath, nil },
 	}
 }
