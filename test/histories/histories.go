@@ -14,6 +14,7 @@ import (
 	"regexp"
 
 	"github.com/stretchr/testify/require"
+	commonpb "go.temporal.io/api/common/v1"
 	historypb "go.temporal.io/api/history/v1"
 	"go.temporal.io/api/temporalproto"
 	"go.temporal.io/api/workflowservice/v1"
@@ -39,19 +40,39 @@ func Replay(w *harness.World, kinds ...string) {
 			return len(found.GetExecutions()) > 0
 		})
 		for _, run := range found.GetExecutions() {
-			id := run.GetExecution().GetWorkflowId()
-			var reply workflowservice.GetWorkflowExecutionHistoryResponse
-			body := get(w, "/"+url.PathEscape(id)+"/history?execution.runId="+run.GetExecution().GetRunId())
-			require.NoError(w.T, temporalproto.CustomJSONUnmarshalOptions{}.Unmarshal(body, &reply))
+			id, history := run.GetExecution().GetWorkflowId(), historyOf(w, run.GetExecution())
 			if *keepHistories != "" {
-				keepHistory(w.T, kind, reply.GetHistory())
+				keepHistory(w.T, kind, history)
 			}
 			replayer := worker.NewWorkflowReplayer()
 			workflows.Register(replayer)
-			require.NoError(w.T, replayer.ReplayWorkflowHistoryWithOptions(log.NewStructuredLogger(slog.New(slog.DiscardHandler)), reply.GetHistory(),
+			require.NoError(w.T, replayer.ReplayWorkflowHistoryWithOptions(log.NewStructuredLogger(slog.New(slog.DiscardHandler)), history,
 				worker.ReplayWorkflowHistoryOptions{OriginalExecution: workflow.Execution{ID: id}}), id)
 		}
 	}
+}
+
+// Text returns the history of every run that is listed, with its payloads as they are.
+func Text(w *harness.World) string {
+	w.T.Helper()
+	var found workflowservice.ListWorkflowExecutionsResponse
+	require.NoError(w.T, temporalproto.CustomJSONUnmarshalOptions{}.Unmarshal(get(w, "?pageSize=1000"), &found))
+	require.Empty(w.T, found.GetNextPageToken())
+	var text []byte
+	for _, run := range found.GetExecutions() {
+		raw, err := historyOf(w, run.GetExecution()).Marshal()
+		require.NoError(w.T, err)
+		text = append(text, raw...)
+	}
+	return string(text)
+}
+
+func historyOf(w *harness.World, run *commonpb.WorkflowExecution) *historypb.History {
+	w.T.Helper()
+	var reply workflowservice.GetWorkflowExecutionHistoryResponse
+	body := get(w, "/"+url.PathEscape(run.GetWorkflowId())+"/history?execution.runId="+run.GetRunId())
+	require.NoError(w.T, temporalproto.CustomJSONUnmarshalOptions{}.Unmarshal(body, &reply))
+	return reply.GetHistory()
 }
 
 func get(w *harness.World, rest string) []byte {

@@ -45,6 +45,18 @@ func TestASiteThatEnforcesAccounts(t *testing.T) {
 		}
 	})
 
+	t.Run("each person's job is booked to them", func(t *testing.T) {
+		_, ann, bob := newTeam(t, site.PortKey)
+		for _, l := range []*lab{ann, bob} {
+			l.enrol()
+			l.addAccount()
+			l.Run("jobs", "launch", "--infra", "slurm/hpc/main", "true")
+			l.Until("the job to be booked", func() bool {
+				return l.site.Exec("login", "sacct", "--noheader", "--parsable2", "--allocations", "--user", l.user.Name, "--format=User,Account,State") == l.user.Name+"|lab|COMPLETED"
+			})
+		}
+	})
+
 	t.Run("limits on jobs are waited out", func(t *testing.T) {
 		l := sharingLab(t, site.PortKey)
 		qos := l.enrol("MaxJobsPerUser=1", "MaxSubmitJobsPerUser=2")
