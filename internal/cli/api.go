@@ -50,6 +50,10 @@ func (a *app) apiStartCommand() *cobra.Command {
 			} else {
 				a.say("The local server is already running at %s (pid %d).", server.Endpoint, server.PID)
 			}
+			// Read again: the server binds this port later than its own.
+			if server, err := localserver.Find(a.home); err == nil && server.Shared != "" {
+				a.say("It also listens at %s.", server.Shared)
+			}
 			if target, err := a.client.Locate(cmd.Context()); err == nil && target.PID == 0 {
 				a.warn("other commands will not use it while the endpoint is set to %s", target.Endpoint)
 			}

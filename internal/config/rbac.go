@@ -11,7 +11,7 @@ import (
 
 // RBAC holds the settings of roles, in SkyPilot's layout.
 type RBAC struct {
-	// DefaultRole is that of someone whom an auth proxy names for the first time. Empty is user.
+	// DefaultRole is that of new people. Empty is user.
 	DefaultRole domain.Role               `yaml:"default_role"`
 	Roles       map[domain.Role]RoleRules `yaml:"roles"`
 }

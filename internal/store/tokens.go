@@ -32,7 +32,7 @@ func madeBy(person string) *filter {
 }
 
 func noSuchToken(id string) error {
-	return domain.Errorf(domain.ErrNotFound, "there is no token %.40q; `aloft tokens` lists yours", id)
+	return domain.Errorf(domain.ErrNotFound, "there is no token %.40q; `aloft tokens list` shows yours", id)
 }
 
 func token(q querier, id string) (domain.Token, error) {
@@ -111,7 +111,7 @@ func (s *Store) AddToken(ctx context.Context, n NewToken) (made domain.Token, er
 		case err != nil:
 			return err
 		case len(held) >= maxTokens:
-			return domain.Errorf(domain.ErrInvalid, "%s has %d tokens, which is the most; revoke some of those that `aloft tokens` lists", k.Owner.Name, len(held))
+			return domain.Errorf(domain.ErrInvalid, "%s has %d tokens, which is the most; revoke some of those that `aloft tokens list` shows", k.Owner.Name, len(held))
 		case taken && n.FreeName:
 			k.Name += "-" + k.ID[:6]
 		case taken:

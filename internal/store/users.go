@@ -38,7 +38,7 @@ func named(name string) *filter { return where("lower(u.name) = lower(?)", name)
 
 func account(q querier, id string) (domain.Account, error) {
 	found, err := accounts(q, where("u.id = ?", id))
-	return first(found, err, domain.Errorf(domain.ErrNotFound, "no user has the id %.40q; `aloft users` lists them", id))
+	return first(found, err, domain.Errorf(domain.ErrNotFound, "no user has the id %.40q; `aloft users list` shows them", id))
 }
 
 // Account returns a person or a service account, or an error of kind ErrNotFound.
@@ -49,7 +49,7 @@ func (s *Store) Account(ctx context.Context, id string) (domain.Account, error) 
 // AccountNamed is [Store.Account] by name, in either case.
 func (s *Store) AccountNamed(ctx context.Context, name string) (domain.Account, error) {
 	found, err := accounts(s.read(ctx), named(name))
-	return first(found, err, domain.Errorf(domain.ErrNotFound, "no user is named %.80q; `aloft users` lists them", name))
+	return first(found, err, domain.Errorf(domain.ErrNotFound, "no user is named %.80q; `aloft users list` shows them", name))
 }
 
 // People lists the accounts that are not service accounts, in order of name.

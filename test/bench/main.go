@@ -24,7 +24,7 @@ type benchmark struct {
 	run  func(*session)
 }
 
-var suites = [][]benchmark{local, jobs, slurm, kube, pool}
+var suites = [][]benchmark{local, team, jobs, slurm, kube, pool}
 
 func main() {
 	playRole(os.Args[1:])

@@ -51,6 +51,7 @@ func TestTLSWithAPrivateAuthority(t *testing.T) {
 	server.ExpectStderr(`"serving"`)
 	endpoint := w.Server().Shared
 	require.True(t, strings.HasPrefix(endpoint, "https://"), endpoint)
+	require.Contains(t, w.Run("api", "start").Stderr, endpoint)
 
 	ada := w.Visitor()
 	require.Contains(t, piped(ada, harness.Password, "api", "login", "-e", endpoint, "-u", "ada").Exits(1).Stderr, "--ca-file")
