@@ -89,7 +89,7 @@ func authentication(s *session) {
 		{"a proxy's header, 1,000 users in turn", inTurn(proxyHeader, names)},
 	} {
 		s.measure(measure{
-			name: "a call with " + way.name, unit: microseconds, runs: 5 * users, figure: way.call, floor: floor, floorName: floorName,
+			name: "a call with " + way.name, unit: microseconds, runs: users, figure: way.call, floor: floor, floorName: floorName,
 			beside: func(floor float64) float64 { return floor + allowance },
 		})
 	}
