@@ -111,7 +111,7 @@ func TestBudgetHoldsBackCallsAndLooks(t *testing.T) {
 	p := newProvider(t, "call_budget: {per_minute: 0.1, burst: 2}")
 	defer p.Close()
 	s := p.site("me", "hpc")
-	_, err := s.currentKeeper()
+	_, err := s.currentKeeper(t.Context())
 	require.NoError(t, err)
 	now := []time.Time{time.Now()}
 	require.NoError(t, s.spend(t.Context()))
