@@ -141,7 +141,10 @@ func editMembers(all store.Definitions, name string, people map[string]string, a
 	}
 	w.AllowedUsers = slices.Clone(w.AllowedUsers)
 	for _, id := range slices.Sorted(maps.Keys(people)) {
-		if w.AllowedUsers = slices.DeleteFunc(w.AllowedUsers, func(entry string) bool { return entry == id || entry == people[id] }); add {
+		theirs := func(entry string) bool {
+			return slices.Contains([]string{id, domain.FoldName(people[id])}, domain.FoldName(entry))
+		}
+		if w.AllowedUsers = slices.DeleteFunc(w.AllowedUsers, theirs); add {
 			w.AllowedUsers = append(w.AllowedUsers, id)
 		}
 	}

@@ -144,3 +144,14 @@ func TestSitesBeforeAUsersFirstCheck(t *testing.T) {
 	require.JSONEq(t, `["kubernetes/b", "local"]`, l.ask(200, "ada", "GET /enabled_clouds?expand=true&workspace=w", ""))
 	require.JSONEq(t, `["b"]`, l.ask(200, "bob", "GET /all_contexts?workspace=w", ""))
 }
+
+func TestAListNamesItsUsersInEitherCase(t *testing.T) {
+	t.Parallel()
+	l := newLab(t)
+	zoe := must(l.Store.AddPeople(t.Context(), domain.Account{User: domain.User{Name: "ZoË", Role: domain.RoleUser}}))[0]
+	l.ask(200, "ada", "POST /workspaces/create", `{"workspace_name": "vision", "config": {"private": true, "allowed_users": ["BOB", "zOË"]}}`)
+	require.Empty(t, must(l.Store.HiddenFrom(t.Context(), zoe)))
+	require.Contains(t, l.ask(200, "bob", "GET /workspaces", ""), "vision")
+	l.ask(200, "ada", "POST /workspaces/batch_remove_users", `{"workspace_names": ["vision"], "user_ids": ["id-bob"]}`)
+	require.NotContains(t, l.ask(200, "bob", "GET /workspaces", ""), "vision")
+}

@@ -129,18 +129,22 @@ func (e *workspaceEdit) flags(cmd *cobra.Command) {
 	cmd.Flags().StringSliceVar(&e.places, "infra", nil, "allow only this `INFRA`: a kind, a site, all or none (repeatable)")
 }
 
+func listsUser(list []string, user string) bool {
+	return slices.ContainsFunc(list, func(entry string) bool { return domain.FoldName(entry) == domain.FoldName(user) })
+}
+
 func (e *workspaceEdit) apply(w *domain.WorkspaceConfig) error {
 	if w.Private = e.private || w.Private && !e.public; e.public {
 		w.AllowedUsers = nil
 	}
 	for _, user := range e.remove {
-		if !slices.Contains(w.AllowedUsers, user) {
+		if !listsUser(w.AllowedUsers, user) {
 			return fmt.Errorf("%q is not on the workspace's list; write the name or id as `aloft workspaces list` shows it", user)
 		}
 	}
-	w.AllowedUsers = slices.DeleteFunc(w.AllowedUsers, func(user string) bool { return slices.Contains(e.remove, user) })
+	w.AllowedUsers = slices.DeleteFunc(w.AllowedUsers, func(user string) bool { return listsUser(e.remove, user) })
 	for _, user := range e.add {
-		if !slices.Contains(w.AllowedUsers, user) {
+		if !listsUser(w.AllowedUsers, user) {
 			w.AllowedUsers = append(w.AllowedUsers, user)
 		}
 	}

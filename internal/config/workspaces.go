@@ -37,7 +37,7 @@ type Limit struct {
 	Jobs *int     `yaml:"jobs"`
 }
 
-// Limits is everyone's limit, and the overrides by user name.
+// Limits is everyone's limit, and the overrides by user name, in either case.
 type Limits struct {
 	Limit `yaml:",inline"`
 	Users map[string]Limit `yaml:"users"`
@@ -45,11 +45,23 @@ type Limits struct {
 
 // Of returns a person's limits.
 func (l Limits) Of(person domain.User) domain.Quota {
-	own := l.Users[person.Name]
+	var own Limit
+	for name, limit := range l.Users {
+		if len(name) == len(person.Name) && domain.FoldName(name) == domain.FoldName(person.Name) {
+			own = limit
+		}
+	}
 	return domain.Quota{GPUs: *cmp.Or(own.GPUs, l.GPUs, &domain.NoQuota.GPUs), Jobs: *cmp.Or(own.Jobs, l.Jobs, &domain.NoQuota.Jobs)}
 }
 
 func (l Limits) check() error {
+	spelt := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(l.Users)) {
+		if other, twice := spelt[domain.FoldName(name)]; twice {
+			return fmt.Errorf("limits.users has %s and %s, who are one person; keep one", other, name)
+		}
+		spelt[domain.FoldName(name)] = name
+	}
 	for _, name := range append([]string{""}, slices.Sorted(maps.Keys(l.Users))...) {
 		q, key := l.Of(domain.User{Name: name}), strings.TrimSuffix("limits.users."+name, ".users.")
 		if sound := q.GPUs == -1 || q.GPUs >= 0 && q.GPUs < 1e9; !sound || q.Jobs < -1 {

@@ -78,6 +78,16 @@ func CheckUserName(name string) error {
 	return nil
 }
 
+// FoldName is the same for all spellings of one user's name. It folds only A to Z, as SQL's lower does.
+func FoldName(name string) string {
+	return strings.Map(func(r rune) rune {
+		if 'A' <= r && r <= 'Z' {
+			return r - 'A' + 'a'
+		}
+		return r
+	}, name)
+}
+
 // CheckTokenName refuses a name that a token, and so a service account, cannot have.
 func CheckTokenName(name string) error {
 	if !tokenName.MatchString(name) {

@@ -64,7 +64,9 @@ func TestConcurrentLaunchesKeepToTheLimits(t *testing.T) {
 				used[x.person].GPUs += float64(x.place.Nodes) * x.place.GPUs
 				used[x.person].Jobs++
 			}
-			over := func(q domain.Quota) bool { return limit.GPUs >= 0 && q.GPUs > limit.GPUs || limit.Jobs >= 0 && q.Jobs > limit.Jobs }
+			over := func(q domain.Quota) bool {
+				return limit.GPUs >= 0 && q.GPUs > limit.GPUs || limit.Jobs >= 0 && q.Jobs > limit.Jobs
+			}
 			for i, owner := range owners {
 				require.False(t, over(used[min(i, 1)]))
 				require.Equal(t, used[min(i, 1)], must(s.Usage(s.ctx, owner.ID)).Used)

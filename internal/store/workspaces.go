@@ -13,7 +13,7 @@ import (
 // shutOut selects the workspaces that a user who is no admin may not enter. A service account enters by its
 // own id or as its creator, but never by its name, which anyone could choose.
 var shutOut = `w.private AND NOT EXISTS (SELECT 1 FROM users p, workspace_members k
-	WHERE p.id = ` + personOf("?") + ` AND k.workspace = w.name AND k.member IN (p.id, p.name, ?))`
+	WHERE p.id = ` + personOf("?") + ` AND k.workspace = w.name AND k.member IN (p.id, lower(p.name), ?))`
 
 func whereShutOut(user domain.User) *filter {
 	return where(shutOut, user.ID, user.ID, user.ID)
@@ -138,7 +138,7 @@ func (t *tx) putWorkspace(w domain.Workspace) error {
 		w.Name, asJSON(&w.WorkspaceConfig), w.Private, w.FromSettings)
 	t.exec(`DELETE FROM workspace_members WHERE workspace = $1`, w.Name)
 	for _, member := range w.AllowedUsers {
-		t.exec(`INSERT INTO workspace_members (workspace, member) VALUES ($1, $2) ON CONFLICT DO NOTHING`, w.Name, member)
+		t.exec(`INSERT INTO workspace_members (workspace, member) VALUES ($1, $2) ON CONFLICT DO NOTHING`, w.Name, domain.FoldName(member))
 	}
 	return nil
 }
