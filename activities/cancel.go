@@ -56,9 +56,7 @@ func (a *Activities) doomed(ctx context.Context, w *work) ([]int, error) {
 	jobs, err := a.Store.Jobs(ctx, w.ClusterID, filter)
 	var ids []int
 	for _, job := range slices.Backward(jobs) {
-		if w.Params.AllUsers || w.Params.All && job.Owner.ID == w.Owner.ID || slices.Contains(w.Params.JobIDs, job.ID) {
-			ids = append(ids, job.ID)
-		}
+		ids = append(ids, job.ID)
 	}
 	return ids, err
 }

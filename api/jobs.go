@@ -56,11 +56,8 @@ func (s *server) queue(ctx context.Context, user domain.User, body rest.QueueBod
 	if err != nil {
 		return nil, err
 	}
-	filter := store.JobFilter{IDs: body.JobIDs, Unfinished: body.SkipFinished, Limit: maxQueueRows}
-	if !body.AllUsers && len(body.JobIDs) == 0 {
-		filter.Owner = user.ID
-	}
-	jobs, err := s.Store.Jobs(ctx, c.ID, filter)
+	// all_users changes nothing, since only a cluster's owner has jobs on it.
+	jobs, err := s.Store.Jobs(ctx, c.ID, store.JobFilter{IDs: body.JobIDs, Unfinished: body.SkipFinished, Limit: maxQueueRows})
 	return rest.Jobs(jobs), err
 }
 
@@ -89,9 +86,9 @@ func (s *server) cancelJobs(c echo.Context, body rest.CancelBody) error {
 	if err := checkListed("job_ids", body.JobIDs); err != nil {
 		return err
 	}
-	params := domain.Params{All: body.All, AllUsers: body.AllUsers}
+	params := domain.Params{All: body.All || body.AllUsers}
 	var err error
-	if len(body.JobIDs) > 0 || !body.All && !body.AllUsers {
+	if len(body.JobIDs) > 0 || !params.All {
 		params.JobIDs, err = s.jobsToCancel(c.Request().Context(), caller(c), body)
 	}
 	if err != nil {
@@ -108,7 +105,7 @@ func (s *server) jobsToCancel(ctx context.Context, user domain.User, body rest.C
 	}
 	filter := store.JobFilter{IDs: body.JobIDs}
 	if len(body.JobIDs) == 0 {
-		filter = store.JobFilter{Owner: user.ID, Unfinished: true, Limit: 1}
+		filter = store.JobFilter{Unfinished: true, Limit: 1}
 	}
 	jobs, err := s.Store.Jobs(ctx, c.ID, filter)
 	if err != nil {

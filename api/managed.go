@@ -145,6 +145,8 @@ func (s *server) managedToCancel(ctx context.Context, user domain.User, body res
 		return nil, errNoPools
 	case all && (body.Name != "" || len(body.JobIDs) > 0), body.Name != "" && len(body.JobIDs) > 0, !all && body.Name == "" && len(body.JobIDs) == 0:
 		return nil, invalid("give exactly one of job_ids, name, and all or all_users")
+	case body.AllUsers && user.Role != domain.RoleAdmin:
+		return nil, domain.Errorf(domain.ErrForbidden, "only admins may cancel the jobs of all users; `aloft jobs cancel -a` cancels yours")
 	case all:
 		return s.Store.ManagedJobIDs(ctx, store.ManagedFilter{Owner: visibleOwner(user, body.AllUsers), Open: true})
 	case body.Name != "":

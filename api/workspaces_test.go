@@ -70,7 +70,8 @@ func TestAPrivateWorkspace(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(l.ask(200, "eve", "POST /jobs/queue/v2", all)), &page))
 	require.Equal(t, []int{1, 1, 1}, []int{page.Total, page.TotalNoFilter, page.StatusCounts[domain.TaskPending]})
 	require.NotRegexp(t, "bob|vision", l.ask(403, "eve", "POST /queue", `{"cluster_name": "dev"}`))
-	require.JSONEq(t, "[2]", l.ask(200, "eve", "POST /jobs/cancel", all), "only her own")
+	require.Contains(t, l.ask(403, "eve", "POST /jobs/cancel", all), "only admins")
+	require.JSONEq(t, "[2]", l.ask(200, "eve", "POST /jobs/cancel", `{"all": true}`), "only her own")
 
 	const named = "cluster dev (bob), managed job 1 (bob)"
 	require.Contains(t, l.ask(400, "ada", "POST /workspaces/delete", define("")), named)

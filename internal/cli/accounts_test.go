@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/json"
 	"io"
 	"net/http"
 	"os"
@@ -74,4 +75,18 @@ func TestUserFiles(t *testing.T) {
 	text, err := os.ReadFile("new.csv")
 	require.NoError(t, err)
 	require.Equal(t, "\ufeffusername\nzoë\n", string(text))
+}
+
+func TestStatusOfAnothersCluster(t *testing.T) {
+	f := newFake(t)
+	f.handle("/status", func(w http.ResponseWriter, _ *http.Request) {
+		rows := []rest.Cluster{}
+		if body := sent[rest.StatusBody](t, f, "/status")[0]; body.AllUsers && body.ClusterNames[0] == "dev" {
+			rows = append(rows, rest.Cluster{Name: "dev", UserName: "bo"})
+		}
+		_ = json.NewEncoder(w).Encode(rows)
+	})
+	warnings := run(t, "status", "dev", "gone").stderr
+	require.Contains(t, warnings, "cluster dev belongs to bo; add -u")
+	require.Contains(t, warnings, "cluster gone does not exist")
 }

@@ -104,7 +104,7 @@ func (a *app) status(ctx context.Context, body rest.StatusBody, ip bool) error {
 	}
 	for _, name := range body.ClusterNames {
 		if !isGlob(name) && !slices.ContainsFunc(clusters, func(c rest.Cluster) bool { return c.Name == name }) {
-			a.warn("cluster %s does not exist", printable(name))
+			a.warnOfUnlisted(ctx, name)
 		}
 	}
 	switch {
@@ -120,6 +120,15 @@ func (a *app) status(ctx context.Context, body rest.StatusBody, ip bool) error {
 		}
 	}
 	return a.print("%s", text)
+}
+
+// warnOfUnlisted says why a cluster that was named has no row.
+func (a *app) warnOfUnlisted(ctx context.Context, name string) {
+	if others, _ := a.client.Status(ctx, rest.StatusBody{ClusterNames: []string{name}, AllUsers: true}); len(others) == 1 && others[0].Name == name {
+		a.warn("cluster %s belongs to %s; add -u to list it", printable(name), printable(others[0].UserName))
+	} else {
+		a.warn("cluster %s does not exist", printable(name))
+	}
 }
 
 func (a *app) printHeadIP(name string, clusters []rest.Cluster) error {

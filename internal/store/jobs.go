@@ -37,8 +37,7 @@ func jobOfRequest(q querier, requestID string) (*domain.Job, error) {
 
 // JobFilter selects among a cluster's jobs.
 type JobFilter struct {
-	IDs        []int  // empty is all
-	Owner      string // empty is anyone
+	IDs        []int // empty is all
 	Unfinished bool
 	Limit      int
 }
@@ -47,9 +46,6 @@ type JobFilter struct {
 func (s *Store) Jobs(ctx context.Context, clusterID string, jf JobFilter) ([]domain.Job, error) {
 	f := where("j.cluster_id = ?", clusterID)
 	andIn(f, "j.id", jf.IDs)
-	if jf.Owner != "" {
-		f.and("j.owner = ?", jf.Owner)
-	}
 	if jf.Unfinished {
 		f.and("NOT j.finished")
 	}
