@@ -44,8 +44,15 @@ func (s *server) authorizeUse(ctx context.Context, user domain.User, c domain.Cl
 		return err
 	case user.ID != c.Owner.ID:
 		return domain.Errorf(domain.ErrForbidden, "cluster %s belongs to %s, and only they may run anything on it", c.Name, c.Owner.Name)
-	case c.Placement != nil && (c.EverUp || c.Allocation != nil): // they may have lost the right to that place
-		return s.Fleet.Permit(ctx, user, *c.Placement, nil)
+	case user.Role != domain.RoleAdmin && c.Placement != nil && (c.EverUp || c.Allocation != nil): // they may have lost the right to that place, or to such nodes
+		spec, err := s.Store.Task(ctx, c.TaskID)
+		if err != nil {
+			return err
+		}
+		if err = s.Fleet.Permit(ctx, user, *c.Placement, &spec.Task); domain.KindOf(err) == domain.ErrForbidden {
+			return domain.Errorf(domain.ErrForbidden, "you may no longer run anything on cluster %s, only read its logs and take it down: %s", c.Name, hidden(err.Error(), spec))
+		}
+		return err
 	}
 	return nil
 }
