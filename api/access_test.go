@@ -52,3 +52,16 @@ func TestADemotedAdminLosesTheClustersThatOnlyAdminsMayHave(t *testing.T) {
 	l.gets(200, "bob", shell+"plain", "")
 	l.gets(200, "bob", "POST /down", `{"cluster_name": "dev"}`)
 }
+
+func TestAVolumeDoesNotNameThePrivateClusterThatUsesIt(t *testing.T) {
+	t.Parallel()
+	l := newLab(t)
+	l.giveVolume("bob", "data")
+	must(l.Store.MoveVolume(t.Context(), must(l.Store.Volume(t.Context(), "data")).ID, domain.VolumeCreating, domain.VolumeReady))
+	l.ask(200, "ada", "POST /workspaces/create", `{"workspace_name": "vision", "config": {"private": true, "allowed_users": ["bob"]}}`)
+	l.gets(200, "bob", "POST /launch", `{"cluster_name": "hush", "task": "volumes: {/data: data}"}`, rest.HeaderWorkspace, "vision")
+	require.Contains(t, l.ask(200, "bob", "GET /volumes", ""), "hush")
+	listed := l.ask(200, "eve", "GET /volumes", "")
+	require.Contains(t, listed, "IN_USE")
+	require.NotContains(t, listed, "hush")
+}

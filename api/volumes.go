@@ -80,12 +80,13 @@ func (s *server) listVolumes(ctx context.Context, user domain.User, _ struct{}) 
 	}
 	volumes, err := s.Store.Volumes(ctx, "")
 	volumes = slices.DeleteFunc(volumes, func(v domain.Volume) bool { return slices.Contains(shut, v.Workspace) })
+	rows := rest.Volumes(volumes, s.Fleet.Title)
 	for i, v := range volumes {
-		if !mayRead(user, v.Owner.ID) {
-			volumes[i].LastUse = ""
+		if !mayRead(user, v.Owner.ID) { // what uses it may be in any workspace
+			rows[i].LastUse, rows[i].UsedByClusters, rows[i].UsedByJobs = "", []string{}, []int{}
 		}
 	}
-	return rest.Volumes(volumes, s.Fleet.Title), err
+	return rows, err
 }
 
 // checkVolume makes sure that a volume exists, and that the user may touch it.
