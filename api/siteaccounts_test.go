@@ -76,3 +76,29 @@ func TestAnAccountStaysForAsLongAsItsCluster(t *testing.T) {
 	must(l.Store.RevokeToken(ctx, k.ID))
 	require.Equal(t, "robot", must(l.Store.Standing(ctx, k.Owner.ID, "hpc")).Account.User, "nothing else could end its cluster")
 }
+
+// watchedDoor tells whose links are dropped.
+type watchedDoor struct {
+	oneDoor
+	dropped chan string
+}
+
+func (d watchedDoor) Logout(owner, _ string) { d.dropped <- owner }
+
+func TestAServiceAccountsLinksEndWithIt(t *testing.T) {
+	t.Parallel()
+	door := watchedDoor{dropped: make(chan string, 9)}
+	l := newLab(t, func(o *Options) { o.Fleet = infra.NewFleet(o.Store.ClusterSeed, door) })
+	hire := func(creator, name string) rest.NewToken {
+		return answerOf[rest.NewToken](l, creator, "POST "+rest.PathServiceTokens, `{"token_name": "`+name+`"}`)
+	}
+	idle, busy, bobs := hire("eve", "idle"), hire("eve", "busy"), hire("bob", "ci")
+	l.people["busy"] = must(l.Store.Account(t.Context(), busy.ServiceAccountUserID)).User
+	l.giveCluster("busy", "dev")
+
+	l.gets(http.StatusOK, "eve", "POST "+rest.PathServiceTokens+"/delete", tokenRef(idle, ""))
+	require.Contains(t, l.gets(http.StatusOK, "eve", "POST "+rest.PathServiceTokens+"/delete", tokenRef(busy, "")), "leaves cluster dev")
+	l.gets(http.StatusOK, "ada", "POST /users/delete", `{"user_id": "id-bob"}`)
+	require.Len(t, door.dropped, 3)
+	require.Equal(t, []string{idle.ServiceAccountUserID, "id-bob", bobs.ServiceAccountUserID}, []string{<-door.dropped, <-door.dropped, <-door.dropped})
+}

@@ -229,9 +229,11 @@ func (s *server) revoke(c echo.Context, k domain.Token) error {
 	if err != nil {
 		return err
 	}
-	message := "Revoked the token " + k.Name + "."
-	if left != "" {
+	message := "Revoked " + k.Name + "."
+	if left != "" { // and its links stay, to watch and end that
 		message += " Its service account leaves " + left + ", which an admin can end."
+	} else if k.Kind == domain.TokenService {
+		s.Fleet.Logout(k.Owner.ID)
 	}
 	return c.JSON(http.StatusOK, rest.Message{Message: message})
 }

@@ -119,9 +119,18 @@ func (s *server) deleteUser(c echo.Context, body rest.UserDeleteBody) error {
 		return err
 	}
 	noteObject(ctx, "user %s", account.Name)
+	tokens, err := s.Store.Tokens(ctx, account.ID)
+	if err != nil {
+		return err
+	}
 	if err := s.Store.DeleteUser(ctx, account.ID); err != nil {
 		return err
 	}
 	s.Fleet.Logout(account.ID)
+	for _, k := range tokens {
+		if k.Kind == domain.TokenService {
+			s.Fleet.Logout(k.Owner.ID)
+		}
+	}
 	return c.JSON(http.StatusOK, nil)
 }

@@ -58,7 +58,10 @@ func TestATokensNameMeansTheCallersOwn(t *testing.T) {
 	})
 	reply(f, rest.PathServiceTokens, []rest.Token{{TokenID: "4", TokenName: "ci", ServiceAccountUserID: "sa-1"}})
 	require.Contains(t, run(t, "tokens", "revoke", "login", "ci").stderr, `2 tokens are named "ci"`)
-	require.Equal(t, 0, run(t, "tokens", "revoke", "login", "4", "3").code)
+	reply(f, rest.PathServiceTokens+"/delete", rest.Message{Message: "It leaves cluster dev."})
+	revoked := run(t, "tokens", "revoke", "login", "4", "3")
+	require.Equal(t, 0, revoked.code)
+	require.Contains(t, revoked.stdout+revoked.stderr, "It leaves cluster dev.")
 	require.Equal(t, []rest.TokenRef{{TokenID: "3"}, {TokenID: "2"}}, sent[rest.TokenRef](t, f, rest.PathPersonalTokens+"/delete"))
 	require.Equal(t, []rest.TokenRef{{TokenID: "4"}}, sent[rest.TokenRef](t, f, rest.PathServiceTokens+"/delete"))
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -232,11 +231,12 @@ func (a *app) tokensRevokeCommand() *cobra.Command {
 		}
 		var revoked []rest.Token
 		for _, t := range tokens {
-			if _, err = a.client.RevokeToken(ctx, kindOfToken(t), t.TokenID); err != nil {
+			var reply rest.Message
+			if reply, err = a.client.RevokeToken(ctx, kindOfToken(t), t.TokenID); err != nil {
 				break
 			}
 			revoked = append(revoked, t)
-			a.say("Revoked %s.", printable(cmp.Or(t.TokenName, t.TokenID)))
+			a.say("%s", printable(reply.Message))
 		}
 		if a.output.json {
 			return errors.Join(printList(a.console, revoked), err)
