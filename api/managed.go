@@ -69,8 +69,11 @@ func (s *server) launchJob(c echo.Context, body rest.JobsLaunchBody) error {
 	}
 	a.Log = hidden(a.Log, specs...)
 	job.Command = commandLine(body.EntrypointCommand, specs...)
-	noteObject(c.Request().Context(), "managed job %s", job.Name)
 	r, err := s.Store.AdmitJob(c.Request().Context(), a, job, specs)
+	if err == nil {
+		noteObject(c.Request().Context(), "managed job %d", r.Params.JobIDs[0])
+	}
+	noteDetail(c.Request().Context(), "named %s", job.Name)
 	return s.accepted(c, r, err)
 }
 

@@ -179,6 +179,10 @@ func TestTheAuditLog(t *testing.T) {
 	l.call("bob", "POST /login", `{"site": "a\nb"}`)
 	l.socket("bob", rest.PathSSHProxy+"?cluster_name=dev")
 	l.call("ada", "POST /down", dev)
+	l.call("bob", "POST /jobs/launch", `{"name": "train", "task": "run: ls"}`)
+	l.call("bob", "POST /jobs/cancel", `{"name": "train"}`)
+	l.call("ada", "POST /workspaces/create", `{"workspace_name": "w", "config": {"private": true}}`)
+	l.call("ada", "POST /workspaces/batch_add_users", `{"workspace_names": ["w"], "user_ids": ["id-eve"]}`)
 
 	list := func(query string) (lines []string) {
 		status, body := l.call("ada", "GET /audit?"+query, "")
@@ -200,6 +204,10 @@ func TestTheAuditLog(t *testing.T) {
 		"bob|site.login|site a?b|accepted|",
 		"bob|cluster.ssh|cluster dev|accepted|",
 		"ada|cluster.down|cluster dev|accepted|it belongs to bob",
+		"bob|job.launch|managed job 1|accepted|named train",
+		"bob|job.cancel|managed job 1|accepted|",
+		`ada|workspace.create|workspace w|accepted|{"private":true}`,
+		"ada|workspace.add_users|workspace w|accepted|users eve",
 	}
 	require.Equal(t, want, list(""))
 	require.Equal(t, want[1:2], list("user=eve&action=cluster"))

@@ -114,7 +114,7 @@ func (s *server) changeMembers(add bool) func(context.Context, domain.User, rest
 		if err != nil {
 			return result, err
 		}
-		noteDetail(ctx, "users %s", strings.Join(body.UserIDs, " "))
+		noteDetail(ctx, "users %s", strings.Join(slices.Sorted(maps.Values(people)), " "))
 		for _, name := range body.Workspaces {
 			err := s.Store.ChangeWorkspaces(ctx, func(all store.Definitions) error { return editMembers(all, name, people, add) })
 			switch {
