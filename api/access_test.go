@@ -65,3 +65,8 @@ func TestAVolumeDoesNotNameThePrivateClusterThatUsesIt(t *testing.T) {
 	require.Contains(t, listed, "IN_USE")
 	require.NotContains(t, listed, "hush")
 }
+
+func TestAWrongPasswordNamesTheCommandThatSetsOne(t *testing.T) {
+	t.Parallel()
+	require.Contains(t, newLab(t).gets(401, "", whoRoute, "", basic("bob", password)...), "aloft users passwd")
+}

@@ -153,7 +153,7 @@ func (a *Authenticator) ByPassword(r *http.Request, name, password string) (Cred
 	case wait > 0:
 		refusal.Reason = fmt.Sprintf("too many failed sign-ins; try again in %v, or use a token", wait)
 	default:
-		refusal.Reason = "the name or the password is wrong; an admin can set a new one with `aloft users update`"
+		refusal.Reason = "the name or the password is wrong; an admin can set a new one with `aloft users passwd NAME`"
 	}
 	return Credential{}, refusal
 }
