@@ -14,10 +14,13 @@ import (
 
 // The end-to-end tests cover the routes of pools. These need what those lack: a second user, and enrolled hosts.
 
-func (f proxyFixture) call(token, method, path string) *httptest.ResponseRecorder {
+func (f proxyFixture) call(token, method, path string, headers ...string) *httptest.ResponseRecorder {
 	req := httptest.NewRequest(method, "http://localhost"+path, nil)
 	req.Header.Set("Authorization", "Bearer "+token)
 	req.Header.Set(rest.HeaderPrefer, rest.PreferWait)
+	for i := 0; i < len(headers); i += 2 {
+		req.Header.Set(headers[i], headers[i+1])
+	}
 	reply := httptest.NewRecorder()
 	f.Config.Handler.ServeHTTP(reply, req)
 	return reply
@@ -57,7 +60,7 @@ func TestListingOfEnrolledHosts(t *testing.T) {
 		VALUES ($1, '', $2, 'dev', 0, 0, 2, 8, '["1"]', 0)`, hosts[0].ID, cluster.ID)
 	require.NoError(t, err)
 
-	for token, clusters := range map[string][]string{"admin": {"dev"}, "other": {}} {
+	for token, clusters := range map[string][]string{"admin": {"dev"}, "other": {"dev"}} {
 		var listing rest.PoolListing
 		require.NoError(t, json.Unmarshal(f.call(token, http.MethodGet, rest.PathPools+"/hosts").Body.Bytes(), &listing))
 		pool := listing.Pools[0]
@@ -72,4 +75,9 @@ func TestListingOfEnrolledHosts(t *testing.T) {
 	}
 
 	require.JSONEq(t, `["ssh-lab"]`, f.call("admin", http.MethodGet, "/all_contexts").Body.String())
+
+	require.NoError(t, f.db.DeclareWorkspaces(ctx, map[string]domain.WorkspaceConfig{domain.DefaultWorkspace: {Private: true}, "open": {}}))
+	outside := f.call("other", http.MethodGet, rest.PathPools+"/hosts", rest.HeaderWorkspace, "open").Body.String()
+	require.Contains(t, outside, `"cpu_free":6`)
+	require.NotContains(t, outside, `"dev"`, "its workspace is now private")
 }

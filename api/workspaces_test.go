@@ -17,6 +17,7 @@ import (
 // workspaceProbes are calls in a workspace that is open to bob alone.
 func workspaceProbes(l *lab) map[string]probe {
 	require.NoError(l.t, l.Store.DeclareWorkspaces(l.t.Context(), store.Definitions{"bobs": {Private: true, AllowedUsers: []string{"bob"}}}))
+	require.NoError(l.t, l.Store.SetSites(l.t.Context(), l.people["bob"].ID, "batch", []domain.Site{{Name: "hpc", Enabled: true}}))
 	all := map[string]probe{}
 	for _, route := range []string{
 		"POST /check", "POST /capacity", "POST /optimize", "POST /jobs/launch", "POST /slurm_gpu_availability", "GET /slurm_node_info", "POST /slurm_node_info",
