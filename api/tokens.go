@@ -233,7 +233,7 @@ func (s *server) revoke(c echo.Context, k domain.Token) error {
 	if left != "" { // and its links stay, to watch and end that
 		message += " Its service account leaves " + left + ", which an admin can end."
 	} else if k.Kind == domain.TokenService {
-		s.Fleet.Logout(k.Owner.ID)
+		s.dropLinks(c, k.Owner.ID)
 	}
 	return c.JSON(http.StatusOK, rest.Message{Message: message})
 }

@@ -126,11 +126,16 @@ func (s *server) deleteUser(c echo.Context, body rest.UserDeleteBody) error {
 	if err := s.Store.DeleteUser(ctx, account.ID); err != nil {
 		return err
 	}
-	s.Fleet.Logout(account.ID)
+	s.dropLinks(c, account.ID)
 	for _, k := range tokens {
 		if k.Kind == domain.TokenService {
-			s.Fleet.Logout(k.Owner.ID)
+			s.dropLinks(c, k.Owner.ID)
 		}
 	}
 	return c.JSON(http.StatusOK, nil)
+}
+
+// dropLinks ends the connections of an account that is gone.
+func (s *server) dropLinks(_ echo.Context, owner string) {
+	s.Fleet.Logout(owner)
 }
