@@ -120,9 +120,23 @@ func (s *server) deleteUser(c echo.Context, body rest.UserDeleteBody) error {
 		return err
 	}
 	noteObject(ctx, "user %s", account.Name)
+	tokens, err := s.Store.Tokens(ctx, account.ID)
+	if err != nil {
+		return err
+	}
 	if err := s.Store.DeleteUser(ctx, account.ID); err != nil {
 		return err
 	}
-	_ = s.Links.Logout(context.WithoutCancel(c.Request().Context()), account.ID, "") // nobody can use a deleted user's link
+	s.dropLinks(c, account.ID)
+	for _, k := range tokens {
+		if k.Kind == domain.TokenService {
+			s.dropLinks(c, k.Owner.ID)
+		}
+	}
 	return c.JSON(http.StatusOK, nil)
+}
+
+// dropLinks ends the connections of an account that is gone.
+func (s *server) dropLinks(c echo.Context, owner string) {
+	_ = s.Links.Logout(context.WithoutCancel(c.Request().Context()), owner, "") // nobody can use one that stays
 }

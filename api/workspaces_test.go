@@ -17,6 +17,7 @@ import (
 // workspaceProbes are calls in a workspace that is open to bob alone.
 func workspaceProbes(l *lab) map[string]probe {
 	require.NoError(l.t, l.Store.DeclareWorkspaces(l.t.Context(), store.Definitions{"bobs": {Private: true, AllowedUsers: []string{"bob"}}}))
+	require.NoError(l.t, l.Store.SetSites(l.t.Context(), l.people["bob"].ID, "batch", []domain.Site{{Name: "hpc", Enabled: true}}))
 	all := map[string]probe{}
 	for _, route := range []string{
 		"POST /check", "POST /capacity", "POST /optimize", "POST /jobs/launch", "POST /slurm_gpu_availability", "GET /slurm_node_info", "POST /slurm_node_info",
@@ -70,7 +71,8 @@ func TestAPrivateWorkspace(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(l.ask(200, "eve", "POST /jobs/queue/v2", all)), &page))
 	require.Equal(t, []int{1, 1, 1}, []int{page.Total, page.TotalNoFilter, page.StatusCounts[domain.TaskPending]})
 	require.NotRegexp(t, "bob|vision", l.ask(403, "eve", "POST /queue", `{"cluster_name": "dev"}`))
-	require.JSONEq(t, "[2]", l.ask(200, "eve", "POST /jobs/cancel", all), "only her own")
+	require.Contains(t, l.ask(403, "eve", "POST /jobs/cancel", all), "only admins")
+	require.JSONEq(t, "[2]", l.ask(200, "eve", "POST /jobs/cancel", `{"all": true}`), "only her own")
 
 	const named = "cluster dev (bob), managed job 1 (bob)"
 	require.Contains(t, l.ask(400, "ada", "POST /workspaces/delete", define("")), named)
@@ -143,4 +145,15 @@ func TestSitesBeforeAUsersFirstCheck(t *testing.T) {
 	require.Contains(t, l.ask(200, "bob", "GET /sites", ""), "aloft login hpc")
 	require.JSONEq(t, `["kubernetes/b", "local"]`, l.ask(200, "ada", "GET /enabled_clouds?expand=true&workspace=w", ""))
 	require.JSONEq(t, `["b"]`, l.ask(200, "bob", "GET /all_contexts?workspace=w", ""))
+}
+
+func TestAListNamesItsUsersInEitherCase(t *testing.T) {
+	t.Parallel()
+	l := newLab(t)
+	zoe := must(l.Store.AddPeople(t.Context(), domain.Account{User: domain.User{Name: "ZoË", Role: domain.RoleUser}}))[0]
+	l.ask(200, "ada", "POST /workspaces/create", `{"workspace_name": "vision", "config": {"private": true, "allowed_users": ["BOB", "zOË"]}}`)
+	require.Empty(t, must(l.Store.HiddenFrom(t.Context(), zoe)))
+	require.Contains(t, l.ask(200, "bob", "GET /workspaces", ""), "vision")
+	l.ask(200, "ada", "POST /workspaces/batch_remove_users", `{"workspace_names": ["vision"], "user_ids": ["id-bob"]}`)
+	require.NotContains(t, l.ask(200, "bob", "GET /workspaces", ""), "vision")
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/json"
 	"io"
 	"net/http"
 	"os"
@@ -57,7 +58,10 @@ func TestATokensNameMeansTheCallersOwn(t *testing.T) {
 	})
 	reply(f, rest.PathServiceTokens, []rest.Token{{TokenID: "4", TokenName: "ci", ServiceAccountUserID: "sa-1"}})
 	require.Contains(t, run(t, "tokens", "revoke", "login", "ci").stderr, `2 tokens are named "ci"`)
-	require.Equal(t, 0, run(t, "tokens", "revoke", "login", "4", "3").code)
+	reply(f, rest.PathServiceTokens+"/delete", rest.Message{Message: "It leaves cluster dev."})
+	revoked := run(t, "tokens", "revoke", "login", "4", "3")
+	require.Equal(t, 0, revoked.code)
+	require.Contains(t, revoked.stdout+revoked.stderr, "It leaves cluster dev.")
 	require.Equal(t, []rest.TokenRef{{TokenID: "3"}, {TokenID: "2"}}, sent[rest.TokenRef](t, f, rest.PathPersonalTokens+"/delete"))
 	require.Equal(t, []rest.TokenRef{{TokenID: "4"}}, sent[rest.TokenRef](t, f, rest.PathServiceTokens+"/delete"))
 }
@@ -74,4 +78,18 @@ func TestUserFiles(t *testing.T) {
 	text, err := os.ReadFile("new.csv")
 	require.NoError(t, err)
 	require.Equal(t, "\ufeffusername\nzoë\n", string(text))
+}
+
+func TestStatusOfAnothersCluster(t *testing.T) {
+	f := newFake(t)
+	f.handle("/status", func(w http.ResponseWriter, _ *http.Request) {
+		rows := []rest.Cluster{}
+		if body := sent[rest.StatusBody](t, f, "/status")[0]; body.AllUsers && body.ClusterNames[0] == "dev" {
+			rows = append(rows, rest.Cluster{Name: "dev", UserName: "bo"})
+		}
+		_ = json.NewEncoder(w).Encode(rows)
+	})
+	warnings := run(t, "status", "dev", "gone").stderr
+	require.Contains(t, warnings, "cluster dev belongs to bo; add -u")
+	require.Contains(t, warnings, "cluster gone does not exist")
 }
