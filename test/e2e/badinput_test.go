@@ -22,7 +22,9 @@ func requireUntouched(t *testing.T, w *harness.World) {
 	t.Helper()
 	requireNoClusters(w)
 	require.Empty(t, harness.JSON[[]rest.Request](w, "api", "status", "-a"))
-	require.Empty(t, w.FilesHolding(filepath.Join(w.AloftHome, "blobs"), ""))
+	for _, path := range w.FilesHolding(filepath.Join(w.AloftHome, "blobs"), "") {
+		require.Regexp(t, `/installation/|/chunks/.*/refused$`, path, "only empty markers may be there")
+	}
 }
 
 func requireRefused(t *testing.T, reply harness.Reply, cause string) {
