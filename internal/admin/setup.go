@@ -67,11 +67,12 @@ func Setup(ctx context.Context, home config.Home, settings config.Settings, out 
 func setUpStore(ctx context.Context, home config.Home, settings config.Database, out io.Writer) (*store.Store, error) {
 	path := settings.KeyFile
 	if !exists(path) {
-		folder := flock.New(filepath.Dir(path), flock.SetFlag(os.O_RDONLY)) // another setup may be at the same
-		if _, err := folder.TryLockContext(ctx, askEvery); err != nil {
+		lock := flock.New(path + ".lock") // another setup may be at the same
+		if _, err := lock.TryLockContext(ctx, askEvery); err != nil {
 			return nil, fmt.Errorf("database.key_file: %w", err)
 		}
-		defer folder.Close()
+		defer lock.Close()
+		defer os.Remove(lock.Path())
 	}
 	if exists(path) {
 		fmt.Fprintln(out, "Key: using", path)
