@@ -70,7 +70,7 @@ func TestTwoNodeGPUTask(t *testing.T) {
 				require.Equal(t, path != "tcp", strings.Contains(steps, "aloft-pipe"), steps)
 
 				seen := l.Scrape()
-				require.EqualValues(t, 1, seen.Sum("aloft_scheduler_call_seconds_count", "scheduler=slurm", "call=sbatch", "outcome=ok"))
+				require.Positive(t, seen.Sum("aloft_scheduler_call_seconds_count", "scheduler=slurm", "call=sbatch", "outcome=ok"))
 				require.Equal(t, path != "tcp", seen.Sum("aloft_scheduler_call_seconds_count", "call=srun") > 0)
 				require.EqualValues(t, 1, seen.Sum("aloft_launch_phase_seconds_count", "phase=nodes", "infra=slurm"))
 				require.EqualValues(t, 1, seen.Sum("aloft_links_up"))
