@@ -10,6 +10,7 @@
 # make bench-sites  as root, measure them on real OpenSSH, Slurm and Kubernetes
 # make bench-scale  measure the server with 1,000 real jobs and 10,000 simulated ones
 # make chaos   kill the server and its jobs' nodes at random, for some minutes
+# make chaos-production  the same with separate APIs and workers, PostgreSQL and Temporal
 # make histories  record workflow histories for the replay test
 # make histories-sites  as root, record those of SSH node pools
 # make lint    run go vet, golangci-lint and workflowcheck
@@ -36,7 +37,7 @@ AGENTS := bin/aloft-agent-linux-amd64 bin/aloft-agent-linux-arm64
 WORKFLOWCHECK_VERSION := v0.6.0
 WORKFLOWCHECK := bin/tools/workflowcheck-$(WORKFLOWCHECK_VERSION)/workflowcheck
 
-.PHONY: build agents $(AGENTS) hello test fuzz test-sites soak bench bench-sites bench-scale chaos histories histories-sites lint clean
+.PHONY: build agents $(AGENTS) hello test fuzz test-sites soak bench bench-sites bench-scale chaos chaos-production histories histories-sites lint clean
 .PHONY: dist install-sites slurm-site-up kube-site-up test-on-slurm test-beside-slurm
 
 build:
@@ -59,7 +60,7 @@ hello: build
 # Property tests are seeded; `make test RAPID_SEED=0` draws a new seed.
 export RAPID_SEED ?= 1
 
-test test-sites soak bench bench-sites bench-scale chaos histories histories-sites: export ALOFT_TEST_BIN := $(CURDIR)/bin
+test test-sites soak bench bench-sites bench-scale chaos chaos-production histories histories-sites: export ALOFT_TEST_BIN := $(CURDIR)/bin
 
 # The tests under test/ run other programs, whose changes Go's test cache cannot see.
 test: build
@@ -115,7 +116,7 @@ bench: build
 	$(GO) run ./test/bench
 
 bench-sites: build
-	$(WITH_SITES) $(GO) run ./test/bench slurm kube pool
+	$(WITH_SITES) $(GO) run ./test/bench slurm kube pool production
 
 bench-scale: build
 	$(GO) run ./test/bench scale
@@ -125,6 +126,11 @@ CHAOS_SEEDS ?= 2 3 4
 chaos: build
 	for seed in $(CHAOS_SEEDS); do \
 		$(TEST) ./test/e2e -count=1 -timeout 1h -v -run '^TestChaos$$' -chaos.seed $$seed -chaos.jobs 500 -chaos.kills 25 || exit; \
+	done
+
+chaos-production: build
+	for seed in $(CHAOS_SEEDS); do \
+		$(SITE_TEST) ./test/sites/production -v -run '^TestChaos$$' -chaos.seed $$seed -chaos.jobs 500 -chaos.rounds 4 || exit; \
 	done
 
 histories: build

@@ -57,7 +57,7 @@ func (d *dispatcher) run(ctx context.Context) {
 	for sweep := true; ; {
 		var retry <-chan time.Time
 		if err := d.dispatch(ctx, sweep); err != nil && ctx.Err() == nil {
-			d.log.Warn("cannot hand work to Temporal; it stays queued", zap.Error(err))
+			d.log.Warn("cannot hand work from the store to Temporal; it stays queued", zap.Error(err))
 			retry = time.After(retryAfter)
 		}
 		select {

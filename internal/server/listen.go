@@ -169,6 +169,6 @@ func (p *ports) serve(ctx context.Context, handler http.Handler, how drain) erro
 type httpLog struct{ log *zap.Logger }
 
 func (l httpLog) Write(line []byte) (int, error) {
-	l.log.Info("a connection failed", zap.String("cause", strings.TrimSpace(string(line))))
+	l.log.Warn("a connection failed", zap.String("cause", strings.TrimSpace(string(line))))
 	return len(line), nil
 }

@@ -14,23 +14,29 @@ import (
 	"github.com/aloft-run/aloft/internal/rest"
 	"github.com/aloft-run/aloft/test/deployment"
 	"github.com/aloft-run/aloft/test/harness"
+	"github.com/aloft-run/aloft/test/services"
 )
 
 // production measures two APIs and two workers, on PostgreSQL and a Temporal in its own process.
 var production = []benchmark{
-	{"production-idle", productionIdle},
-	{"production-load", statusUnderLoad},
-	{"production-takeover", takeover},
-	{"scale-split", splitScale},
+	{"production-idle", deployed(productionIdle)},
+	{"production-load", deployed(statusUnderLoad)},
+	{"production-takeover", deployed(takeover)},
+	{"scale-split", deployed(splitScale)},
 }
 
-func deploy(s *session) *deployment.Deployment {
-	return deployment.Start(harness.New(s), deployment.Options{Durable: true})
+func deployed(run func(*session, *deployment.Deployment)) func(*session) {
+	return func(s *session) {
+		if !services.Installed() {
+			s.Logf("  skipped: it needs PostgreSQL and Temporal; run `make bench-sites` as root")
+			return
+		}
+		run(s, deployment.Start(harness.New(s), deployment.Options{Durable: true}))
+	}
 }
 
 // productionIdle takes RSS, since the four processes would split their program's pages between their PSS.
-func productionIdle(s *session) {
-	d := deploy(s)
+func productionIdle(s *session, d *deployment.Deployment) {
 	d.Run("launch", "-c", "dev", "--infra", "local", "--down", "true")
 	d.AwaitCluster("dev", "")
 	idle := d.Spawn(d.Command(goProgram(d.World, `import "time"`, "println(1); time.Sleep(time.Hour)")))
@@ -47,9 +53,8 @@ func productionIdle(s *session) {
 
 func resident(pid int) float64 { return float64(harness.Memory(pid, "status", "VmRSS")) }
 
-func statusUnderLoad(s *session) {
+func statusUnderLoad(s *session, d *deployment.Deployment) {
 	const clusters, tails, shells, launches = 10, 200, 50, 50
-	d := deploy(s)
 	d.Patience = 10 * time.Minute
 	empty := goProgram(d.World, "", "")
 	for i := range clusters {
@@ -123,8 +128,7 @@ func statusUnderLoad(s *session) {
 	}
 }
 
-func takeover(s *session) {
-	d := deploy(s)
+func takeover(s *session, d *deployment.Deployment) {
 	d.Run("launch", "-c", "dev", "--infra", "local", "true")
 	exec := func() float64 { return toOutput(d.World, d.Command("aloft", "exec", "dev", "echo again"), "again") }
 	after := func(end func(*deployment.Member)) func() float64 {
@@ -145,9 +149,8 @@ func takeover(s *session) {
 }
 
 // splitScale finds what running jobs cost each part, from which docs/operations.md works out sizes.
-func splitScale(s *session) {
+func splitScale(s *session, d *deployment.Deployment) {
 	const count = 500
-	d := deploy(s)
 	d.Patience = time.Hour
 	leader, _ := d.Leader()
 	parts := []struct {

@@ -57,8 +57,8 @@ func authentication(s *session) {
 			return timed(rest.PathUsers+"/role", header, values[next%len(values)])
 		}
 	}
-	floor := func() float64 { return timed("/api/health", "Accept", "application/json") }
-	const floorName = "GET /api/health with no credential"
+	floor := func() float64 { return timed("/livez", "Accept", "application/json") }
+	const floorName = "GET /livez, which admits anyone and reads nothing"
 
 	var names, passwords, tokens []string
 	for i, row := range rows {

@@ -38,7 +38,7 @@ func (m *Member) Start() {
 	process := m.d.Spawn(cmd)
 	t.Cleanup(func() {
 		if log := process.Stderr(); t.Failed() {
-			t.Logf("the log of %s, pid %d:\n%s", filepath.Base(m.home), process.PID(), log[max(0, len(log)-3000):])
+			t.Logf("the log of %s, pid %d:\n%s", filepath.Base(m.home), process.PID(), log[max(0, len(log)-2000):])
 		}
 	})
 	if m.Process = process; m.role == "worker" {

@@ -33,16 +33,25 @@ type Temporal struct {
 	exited       chan struct{}
 }
 
+func temporalProgram() string {
+	cache, _ := os.UserCacheDir() // without one, nothing is installed
+	return filepath.Join(cache, "aloft-ci", temporalRelease, "bin", "temporal")
+}
+
+// Installed reports whether the script install has run. Temporal comes last there.
+func Installed() bool {
+	_, err := os.Stat(temporalProgram())
+	return err == nil
+}
+
 // StartTemporal starts a server that lasts until the test ends. It has Aloft's
 // dynamic config, but not its namespace: see [Temporal.SetUp], or run `aloftd setup`.
 func StartTemporal(t harness.T) *Temporal {
 	t.Helper()
-	cache, err := os.UserCacheDir()
+	require.True(t, Installed(), "Temporal's CLI is missing; run test/services/install")
+	dir, err := os.MkdirTemp("", "aloft-temporal-")
 	require.NoError(t, err)
-	s := &Temporal{t: t, program: filepath.Join(cache, "aloft-ci", temporalRelease, "bin", "temporal")}
-	require.FileExists(t, s.program, "Temporal's CLI is missing; run test/services/install")
-	s.dir, err = os.MkdirTemp("", "aloft-temporal-")
-	require.NoError(t, err)
+	s := &Temporal{t: t, program: temporalProgram(), dir: dir}
 	t.Cleanup(s.close)
 
 	free, err := net.Listen("tcp", "127.0.0.1:0")

@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 func newWorld(t *testing.T) *harness.World {
 	t.Parallel()
 	w := harness.New(t)
-	w.Patience = 3 * time.Minute
+	w.Patience = 2 * time.Minute
 	w.Script("nvidia-smi", "echo '0, NVIDIA A100-SXM4-40GB'")
 	return w
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/test/deployment"
 	"github.com/aloft-run/aloft/test/harness"
 )
@@ -27,7 +26,8 @@ func TestJobsGoOnThroughOutagesAndAllCatchesUp(t *testing.T) {
 	leader, _ := d.Leader()
 
 	d.Temporal.Kill()
-	queued := w.Submit("--infra", "local", "echo >>"+w.Path("queued"))
+	queued := w.Start("jobs", "launch", "-y", "--infra", "local", "echo >>"+w.Path("queued"))
+	queued.ExpectStderr("Temporal")
 	openFirst()
 	tail.Expect("two") // logs need no Temporal
 	require.Zero(t, countLines(w.Path("queued")))
@@ -43,7 +43,7 @@ func TestJobsGoOnThroughOutagesAndAllCatchesUp(t *testing.T) {
 	d.Temporal.Start()
 	log := tail.Exits(0).Stdout
 	require.Equal(t, []int{1, 1, 1}, []int{strings.Count(log, " one\n"), strings.Count(log, " two\n"), strings.Count(log, " three\n")}, log)
-	w.AwaitTask(queued, domain.TaskSucceeded)
+	queued.Exits(0)
 	require.Equal(t, []int{1, 1}, []int{countLines(w.Path("ran")), countLines(w.Path("queued"))})
 	require.NotContains(t, leader.Stderr(), "lost the lease", "an outage costs no login")
 }
