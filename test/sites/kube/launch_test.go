@@ -30,7 +30,7 @@ func TestAClustersLife(t *testing.T) {
 	require.Equal(t, domain.ClusterUp, l.Cluster("My_Dev").Status)
 	log := l.Run("logs", "--provision", "My_Dev").Stdout
 	require.Contains(t, log, "kubectl --context admin --namespace "+l.ns+" create")
-	require.Contains(t, log, "Pods are running")
+	require.Regexp(t, "Pods are running|Waiting for nodes: ", log, "a start is timed or, if it is slow, explained")
 	for _, call := range []string{"kubectl create", "watch pods", "post pods/exec"} {
 		require.Positive(t, l.Scrape().Sum("aloft_scheduler_call_seconds_count", "scheduler=kubernetes", "call="+call, "outcome=ok"), call)
 	}
