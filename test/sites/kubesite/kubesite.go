@@ -138,6 +138,18 @@ func (s *Site) Equip(w *harness.World, namespace string) string {
 	return w.Write(filepath.Join(w.Home, ".kube", "config"), strings.NewReplacer("namespace: default", own, "namespace: jobs", own).Replace(string(text)))
 }
 
+// Archive returns the file that holds one of the site's images.
+func (s *Site) Archive(image string) string {
+	name := strings.TrimSuffix(strings.TrimPrefix(image, "localhost/"), ":test")
+	return filepath.Join(filepath.Dir(s.Kubeconfig), "..", "cache", "images", name+".tar")
+}
+
+// Load gives both nodes the image in an archive.
+func (s *Site) Load(archive string) {
+	s.t.Helper()
+	s.run("", script(), "load", archive)
+}
+
 // KillNode cuts the power of node1 or node2. It is started again when the test ends.
 func (s *Site) KillNode(n int) {
 	s.t.Helper()
