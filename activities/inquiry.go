@@ -147,11 +147,12 @@ func (a *Activities) refresh(ctx context.Context, w *work) ([]rest.Cluster, erro
 func (a *Activities) dryRun(ctx context.Context, w *work) (rest.Launched, error) {
 	result := rest.Launched{ClusterName: w.ClusterName}
 	c, err := a.Store.LiveCluster(ctx, w.ClusterName)
-	if w.Name == domain.RequestLaunch && domain.KindOf(err) == domain.ErrNoCluster {
+	switch {
+	case w.Name == domain.RequestLaunch && domain.KindOf(err) == domain.ErrNoCluster:
 		err = nil
-	} else if err == nil && c.Owner.ID != w.Owner.ID {
+	case err == nil && c.Owner.ID != w.Owner.ID:
 		err = domain.Errorf(domain.ErrForbidden, "someone else has taken the name %s; use another", c.Name)
-	} else if err == nil && w.Name == domain.RequestExec {
+	case err == nil && w.Name == domain.RequestExec:
 		_, err = running(c)
 	}
 	if err != nil {

@@ -172,7 +172,7 @@ func (d *download) Read(p []byte) (int, error) {
 		d.left -= int64(n)
 	}
 	switch {
-	case err == nil || err == io.EOF:
+	case err == nil || errors.Is(err, io.EOF):
 		return n, err
 	case d.at == d.opened || d.ctx.Err() != nil:
 		return n, d.bucket.explain(d.ctx, err)

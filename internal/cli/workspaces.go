@@ -42,11 +42,12 @@ func (a *app) listWorkspacesCommand() *cobra.Command {
 				return err
 			}
 			all, err := a.client.Workspaces(cmd.Context())
-			if err != nil {
+			switch {
+			case err != nil:
 				return err
-			} else if a.output.json {
+			case a.output.json:
 				return printJSON(a.console, all)
-			} else if len(all) == 0 {
+			case len(all) == 0:
 				return a.print("No workspace is open to you; ask an admin.")
 			}
 			t := newTable("NAME", "ACTIVE", "USERS", "INFRA", "DEFINED_BY")

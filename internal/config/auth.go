@@ -101,9 +101,11 @@ func (h Home) TakeInitialAdmin(a Auth) (first InitialAdmin, err error) {
 	return first, nil
 }
 
+var hostPattern = regexp.MustCompile(`^(\*\.)?[-\w]+(\.[-\w]+)*$`)
+
 func (a Auth) check() error {
 	for _, host := range a.AllowedHosts {
-		if ok, _ := regexp.MatchString(`^(\*\.)?[-\w]+(\.[-\w]+)*$`, host); !ok {
+		if !hostPattern.MatchString(host) {
 			return fmt.Errorf("auth.allowed_hosts has %q; write a name like aloft.example.org or *.example.org, with no scheme or port", host)
 		}
 	}
