@@ -42,11 +42,7 @@ func (a *Activities) Release(ctx context.Context, requestID string) error {
 			doing, done = "Stopping %s", "Cluster %s is stopped"
 		}
 		start := progress.Phase(ctx, doing, w.ClusterName)
-		end := a.end
-		if w.Params.Purge {
-			end = a.purge
-		}
-		if err := end(ctx, w.cluster, e); domain.KindOf(err) == domain.ErrForbidden {
+		if err := a.ender(w.Params.Purge)(ctx, w.cluster, e); domain.KindOf(err) == domain.ErrForbidden {
 			return err // a wrong code, say
 		} else if err != nil {
 			return passing(err)
@@ -54,6 +50,13 @@ func (a *Activities) Release(ctx context.Context, requestID string) error {
 		progress.Done(ctx, start, done, w.ClusterName)
 		return nil
 	})
+}
+
+func (a *Activities) ender(purge bool) func(context.Context, domain.Cluster, ending) error {
+	if purge {
+		return a.purge
+	}
+	return a.end
 }
 
 // purge tries once to end a cluster, and forgets it whatever comes of that.
@@ -111,8 +114,8 @@ func (a *Activities) settle(ctx context.Context, clusterID string) error {
 func (a *Activities) Undo(ctx context.Context, requestID string, failure domain.Error) error {
 	return a.with(ctx, requestID, func(ctx context.Context, w *work) error {
 		held := w.cluster.Allocation
-		if leaving, err := a.leaving(ctx, w.ClusterID); err != nil || leaving || held == nil {
-			return err
+		if leaving, err := a.leaving(ctx, w.ClusterID); err != nil || leaving || held == nil || w.managed != nil && w.managed.job.Purged {
+			return err // what comes next gives the nodes back
 		}
 		if held.RequestID == w.ID {
 			return a.abandon(ctx, w.cluster, "The launch was undone: "+failure.Message)

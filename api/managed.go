@@ -136,7 +136,10 @@ func (s *server) cancelManaged(ctx context.Context, user domain.User, body rest.
 	}
 	told, err := s.Store.CancelJobs(ctx, ids, user)
 	for _, id := range told {
-		noteObject(ctx, "managed job %d", id)
+		if noteObject(ctx, "managed job %d", id); body.Purge && err == nil {
+			noteDetail(ctx, "purged")
+			err = s.Store.PurgeJob(ctx, id)
+		}
 	}
 	return append([]int{}, told...), err
 }
@@ -150,6 +153,8 @@ func (s *server) managedToCancel(ctx context.Context, user domain.User, body res
 		return nil, invalid("give exactly one of job_ids, name, and all or all_users")
 	case body.AllUsers && user.Role != domain.RoleAdmin:
 		return nil, domain.Errorf(domain.ErrForbidden, "only admins may cancel the jobs of all users; `aloft jobs cancel -a` cancels yours")
+	case body.Purge && user.Role != domain.RoleAdmin:
+		return nil, domain.Errorf(domain.ErrForbidden, "only admins may purge a job, since its nodes may stay in use; cancel it and run `aloft login SITE`, or ask an admin")
 	case all:
 		return s.Store.ManagedJobIDs(ctx, store.ManagedFilter{Owner: visibleOwner(user, body.AllUsers), Open: true})
 	case body.Name != "":

@@ -134,6 +134,7 @@ func (a *app) managedCancelCommand() *cobra.Command {
 	flags.BoolVarP(&body.All, "all", "a", false, "all of your jobs")
 	flags.BoolVarP(&body.AllUsers, "all-users", "u", false, "the jobs of all users")
 	flags.BoolVar(&a.async, "async", false, "return once the jobs have been told to stop")
+	flags.BoolVar(&body.Purge, "purge", false, "for admins: end them even if their site cannot be reached, where they may run on")
 	flags.StringP("pool", "p", "", "refused: there is no worker `POOL`")
 	a.yesFlag(cmd)
 	return cmd

@@ -77,11 +77,13 @@ type ManagedJob struct {
 	// Site is the one whose limit it counts against, as --infra spells it; empty if that is not known yet.
 	Site          string
 	HoldOnFailure time.Duration
-	Command       string
-	SubmittedAt   time.Time
-	RequestID     string // of its submission
-	Revision      int64  // grows whenever its workflow has something new to read
-	Tasks         []ManagedTask
+	// Purged says that it is cancelled, and that nodes which cannot be given back are to be forgotten.
+	Purged      bool
+	Command     string
+	SubmittedAt time.Time
+	RequestID   string // of its submission
+	Revision    int64  // grows whenever its workflow has something new to read
+	Tasks       []ManagedTask
 }
 
 // Log names the job's own log: its events, and the progress of its launches.

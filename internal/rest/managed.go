@@ -110,6 +110,7 @@ type JobsCancelBody struct {
 	All      bool   `json:"all,omitempty"`
 	AllUsers bool   `json:"all_users,omitempty"`
 	Pool     string `json:"pool,omitempty"` // refused
+	Purge    bool   `json:"purge,omitempty"`
 }
 
 // JobsLogsBody is the body of POST /jobs/logs, which streams like /logs and names its job in

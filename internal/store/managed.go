@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	jobColumns = `m.id, m.uid, m.name, u.id, u.name, u.role, m.workspace, m.priority, m.parallel, m.state, m.site, m.hold, m.command, m.submitted_at, m.revision, m.request_id,
+	jobColumns = `m.id, m.uid, m.name, u.id, u.name, u.role, m.workspace, m.priority, m.parallel, m.state, m.site, m.hold, m.command, m.submitted_at, m.revision, m.request_id, m.purged,
 		t.job_id, t.position, t.name, t.task_id, t.resources, t.is_primary, t.linger, t.status, t.attempt, t.recoveries, t.restarts,
 		t.placement, t.cluster_name, t.started_at, t.resumed_at, t.ended_at, t.ran, t.details, t.failure, t.exit_code`
 	jobTables = ` JOIN managed_jobs m ON m.id = t.job_id JOIN users u ON u.id = m.owner`
@@ -30,7 +30,7 @@ func taskColumns(r *TaskRow) []any {
 	j, t := &r.Job, &r.Task
 	return []any{
 		&j.ID, &j.UID, &j.Name, &j.Owner.ID, &j.Owner.Name, &j.Owner.Role, &j.Workspace, &j.Priority, &j.Parallel, &j.State, &j.Site,
-		&j.HoldOnFailure, &j.Command, micros{&j.SubmittedAt}, &j.Revision, &j.RequestID,
+		&j.HoldOnFailure, &j.Command, micros{&j.SubmittedAt}, &j.Revision, &j.RequestID, &j.Purged,
 		&t.JobID, &t.Index, &t.Name, &t.SpecID, &t.Resources, &t.Primary, &t.Linger, &t.Status, &t.Attempt, &t.Recoveries, &t.Restarts,
 		asJSON(&t.Placement), &t.ClusterName, micros{&t.StartedAt}, micros{&t.ResumedAt}, micros{&t.EndedAt}, &t.Ran, &t.Details, &t.Failure, &t.ExitCode,
 	}
@@ -216,6 +216,16 @@ func (s *Store) cancelJobs(ctx context.Context, ids []int, by domain.User) (told
 		return nil
 	})
 	return told, err
+}
+
+// PurgeJob lets a cancelled job end although its site cannot be reached.
+func (s *Store) PurgeJob(ctx context.Context, id int) error {
+	return s.write(ctx, func(t *tx) error {
+		if t.exec(`UPDATE managed_jobs SET purged = TRUE WHERE id = $1 AND state <> $2`, id, domain.ScheduleDone) {
+			t.stirJob(id)
+		}
+		return nil
+	})
 }
 
 // CancelTask tells one task of a job group to stop.

@@ -174,7 +174,7 @@ func (s *Store) DeleteUser(ctx context.Context, id string) error {
 		if work, err := liveWork(t, id); err != nil {
 			return err
 		} else if work != "" {
-			return domain.Errorf(domain.ErrInvalid, "%s or their service accounts still have %s; end those first with `aloft down` and `aloft jobs cancel`, "+
+			return domain.Errorf(domain.ErrInvalid, "%s or their service accounts still have %s; end those first with `aloft down` and `aloft jobs cancel` (with --purge if their login has lapsed), "+
 				"and meanwhile give them the role viewer", a.Name, work)
 		}
 		t.retire(id)

@@ -127,3 +127,20 @@ func TestAWrongCodeLeavesNothing(t *testing.T) {
 	check, _ := l.withCode("check", "slurm")
 	require.Contains(t, check.Exits(0).Stdout, "Slurm 22.05")
 }
+
+func TestAPurgeEndsAJobWhoseLoginHasLapsed(t *testing.T) {
+	l := sharingLab(t, site.PortTOTP)
+	login, _ := l.withCode("login", "hpc")
+	login.Exits(0)
+	l.AwaitTask(l.Submit("--infra", "slurm", awaitGo), domain.TaskRunning)
+	l.dropLink()
+	l.Until("the site to need login", l.needsLogin)
+
+	l.Run("jobs", "cancel", "--async", "1")
+	require.Equal(t, domain.TaskCancelling, l.Tasks(1)[0].Status)
+	l.Run("jobs", "cancel", "--purge", "1")
+	l.AwaitTask(1, domain.TaskCancelled)
+	require.NotEmpty(t, l.squeue("%i"), "nothing could end it there")
+	l.touch("go")
+	l.awaitFreeNodes()
+}

@@ -1,0 +1,2 @@
+-- +goose Up
+ALTER TABLE managed_jobs ADD COLUMN purged BOOLEAN NOT NULL DEFAULT FALSE;
