@@ -99,7 +99,7 @@ func (a *Activities) with(ctx context.Context, requestID string, do func(context
 		})
 	}
 	start := time.Now()
-	err = do(agentapi.WithRequest(ctx, w.origin()), w)
+	err = witnessing(agentapi.WithRequest(ctx, w.origin()), func(ctx context.Context) error { return do(ctx, w) })
 	a.logStep(ctx, w, start, err, hide)
 	if domain.KindOf(err) == domain.ErrNeedsLogin && w.onAnothers() {
 		progress.Warn(ctx, "Waiting for %s to log in, since this goes through their login and only they can answer it: %v", w.cluster.Owner.Name, err)
@@ -115,6 +115,16 @@ func (a *Activities) with(ctx context.Context, requestID string, do func(context
 		}
 	}
 	return verdict(ctx, err, hide)
+}
+
+// witnessing runs do, and has it tried again if it fails after the store has failed it, in whatever words.
+func witnessing(ctx context.Context, do func(context.Context) error) error {
+	ctx = store.Witness(ctx)
+	err := do(ctx)
+	if store.Faltered(ctx) {
+		return passing(err)
+	}
+	return err
 }
 
 func (a *Activities) load(ctx context.Context, requestID string) (*work, error) {

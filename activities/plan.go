@@ -12,6 +12,7 @@ import (
 	"github.com/aloft-run/aloft/internal/metrics"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/redact"
+	"github.com/aloft-run/aloft/internal/store"
 	"github.com/aloft-run/aloft/internal/task"
 )
 
@@ -49,7 +50,7 @@ func (a *Activities) plan(ctx context.Context, w *work) (Plan, error) {
 	checked := w.managed != nil && w.managed.job.Site != ""
 	switch kind := domain.KindOf(err); {
 	case err == nil:
-	case ctx.Err() != nil || kind == domain.ErrNeedsLogin && held == nil:
+	case ctx.Err() != nil || store.IsUnreachable(err) || kind == domain.ErrNeedsLogin && held == nil:
 		return Plan{}, err
 	case held != nil && held.RequestID == w.ID: // it keeps its place in that queue
 	case checked || w.Params.RetryUntilUp && kind == "" || w.managed != nil && kind == domain.ErrForbidden:

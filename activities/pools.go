@@ -150,7 +150,9 @@ func (a *Activities) RetireHost(ctx context.Context, requestID string, host Host
 }
 
 func hostOutcome(ctx context.Context, host HostRef, err error) error {
-	if err != nil && ctx.Err() == nil {
+	if err != nil && store.Faltered(ctx) {
+		return err
+	} else if err != nil && ctx.Err() == nil {
 		progress.Fail(ctx, "%s: %v", host.Name, err)
 	}
 	return ctx.Err()

@@ -11,6 +11,7 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/rest"
+	"github.com/aloft-run/aloft/internal/store"
 	"github.com/aloft-run/aloft/internal/task"
 )
 
@@ -45,7 +46,7 @@ func (a *Activities) place(ctx context.Context, w *work, job domain.ManagedJob) 
 		}
 		offers, err := a.newPlaces(ctx, w, &spec.Task)
 		switch kind := domain.KindOf(err); {
-		case kind == domain.ErrForbidden || ctx.Err() != nil:
+		case kind == domain.ErrForbidden || ctx.Err() != nil || err != nil && store.Faltered(ctx):
 			return err
 		case err != nil && (kind == "" || kind == domain.ErrNeedsLogin):
 			progress.Warn(ctx, "Job %d will wait for its site: %v", job.ID, err)

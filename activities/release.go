@@ -11,6 +11,7 @@ import (
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/redact"
+	"github.com/aloft-run/aloft/internal/store"
 )
 
 const (
@@ -64,8 +65,8 @@ func (a *Activities) purge(ctx context.Context, c domain.Cluster, e ending) erro
 	try, cancel := context.WithTimeout(ctx, purgeTimeout)
 	defer cancel()
 	err := a.end(try, c, e)
-	if err == nil {
-		return nil
+	if err == nil || store.Faltered(ctx) {
+		return err
 	}
 	progress.Warn(ctx, "Forgetting %s, though something of it may be left: %v", c.Name, err)
 	if c.Allocation != nil {
@@ -210,6 +211,10 @@ func (a *Activities) clear(ctx context.Context, c domain.Cluster, e ending) erro
 	if c.Placement != nil {
 		site, err := a.Fleet.Site(c.Owner.ID, *c.Placement)
 		if err != nil {
+			return err
+		}
+		// After a pause, another worker may have cleared it and launched into the same folder.
+		if err := a.Store.CheckLease(ctx); err != nil {
 			return err
 		}
 		if err := site.Clear(ctx, c, e.how); err != nil {

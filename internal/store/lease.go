@@ -66,6 +66,18 @@ func (s *Store) Fenced(epoch int64) *Store {
 	return &view
 }
 
+// CheckLease fails with [ErrFenced] if a write would. It is for what is done on a site with no write before it.
+func (s *Store) CheckLease(ctx context.Context) error {
+	if s.epoch == 0 {
+		return nil
+	}
+	now, err := s.Lease(ctx)
+	if err == nil && now.Epoch != s.epoch {
+		return witnessed(ctx, ErrFenced)
+	}
+	return err
+}
+
 // fence fails a write that comes too late. Writes take turns, so the lease cannot change hands before it commits.
 func (s *Store) fence(t *tx) error {
 	if s.epoch == 0 {

@@ -32,6 +32,8 @@ func TestOnlyTheHolderOfTheLeaseWrites(t *testing.T) {
 
 	second, taken := take(look(), "b")
 	require.True(t, taken)
+	require.ErrorIs(t, s.Fenced(first).CheckLease(ctx), ErrFenced)
+	require.NoError(t, s.Fenced(second).CheckLease(ctx))
 	require.ErrorIs(t, s.Fenced(first).SetCallbacks(ctx, false), ErrFenced)
 	require.ErrorIs(t, s.RenewLease(ctx, first), ErrFenced)
 	require.NoError(t, s.GiveUpLease(ctx, first))

@@ -28,7 +28,8 @@ type reading struct {
 func (s *Store) read(ctx context.Context) reading { return reading{ctx, s.reader} }
 
 func (r reading) query(query string, args ...any) (*sql.Rows, error) {
-	return r.db.QueryContext(r.ctx, query, args...)
+	rows, err := r.db.QueryContext(r.ctx, query, args...)
+	return rows, witnessed(r.ctx, err)
 }
 
 // tx is a write under way. The first statement that fails makes the later ones
@@ -43,6 +44,10 @@ type tx struct {
 // write runs do in a transaction and, once that is committed, tells those who watch. No two writes
 // overlap, even in different processes. do must not wait for anything: PostgreSQL gives up on one that idles.
 func (s *Store) write(ctx context.Context, do func(*tx) error) error {
+	return witnessed(ctx, s.transact(ctx, do))
+}
+
+func (s *Store) transact(ctx context.Context, do func(*tx) error) error {
 	t, end, err := s.begin(ctx)
 	if errors.Is(err, driver.ErrBadConn) { // it had died while it was idle
 		t, end, err = s.begin(ctx)
