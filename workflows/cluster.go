@@ -28,9 +28,9 @@ func Cluster(ctx workflow.Context, in ClusterInput) error {
 			workflow.SetCurrentDetails(ctx, "Waiting for an order")
 			_ = c.await(ctx, seen) // ctx.Err has it
 		default:
-			c.supervise(ctx, seen, func() (interrupted bool) {
-				_ = workflow.ExecuteLocalActivity(quick(ctx), steps.Interrupted, c.ID, order).Get(ctx, &interrupted) // retried until it succeeds
-				return interrupted
+			c.supervise(ctx, seen, func() (interrupted bool, err error) {
+				err = workflow.ExecuteLocalActivity(quick(ctx), steps.Interrupted, c.ID, order).Get(ctx, &interrupted)
+				return interrupted, err
 			}, func(ctx workflow.Context) error { return c.carryOut(ctx, order) })
 		}
 		if ctx.Err() != nil {

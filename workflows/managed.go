@@ -37,9 +37,9 @@ type managedJob struct {
 // runTask launches a task, waits, recovers it as often as need be, and clears up after it.
 func (j managedJob) runTask(ctx workflow.Context, task int) error {
 	ref := activities.TaskRef{Job: j.id, Task: task}
-	cancelling := func() (yes bool) {
-		_ = workflow.ExecuteLocalActivity(quick(ctx), steps.Cancelling, ref).Get(ctx, &yes) // retried until it succeeds
-		return yes
+	cancelling := func() (yes bool, err error) {
+		err = workflow.ExecuteLocalActivity(quick(ctx), steps.Cancelling, ref).Get(ctx, &yes)
+		return yes, err
 	}
 	for ctx.Err() == nil {
 		seen := j.wakes
@@ -87,7 +87,9 @@ func (j managedJob) runGroup(ctx workflow.Context, lingers []*time.Duration) (er
 		} else {
 			workflow.Go(ctx, func(ctx workflow.Context) {
 				if workflow.Await(ctx, func() bool { return primaries == 0 }) == nil && workflow.Sleep(ctx, *linger) == nil {
-					_ = workflow.ExecuteLocalActivity(quick(ctx), steps.Dismiss, activities.TaskRef{Job: j.id, Task: task}).Get(ctx, nil)
+					for workflow.ExecuteLocalActivity(quick(ctx), steps.Dismiss, activities.TaskRef{Job: j.id, Task: task}).Get(ctx, nil) != nil {
+						continue // nothing else would ever end the task
+					}
 				}
 			})
 		}

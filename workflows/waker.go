@@ -50,7 +50,7 @@ func (w *waker) awaitFor(ctx workflow.Context, seen int, pause time.Duration) {
 
 // supervise runs work, and at each signal beyond the number seen asks whether to cut it short.
 // What work leaves open comes round again, so after an accident it pauses.
-func (w *waker) supervise(ctx workflow.Context, seen int, interrupted func() bool, work func(workflow.Context) error) {
+func (w *waker) supervise(ctx workflow.Context, seen int, interrupted func() (bool, error), work func(workflow.Context) error) {
 	working, interrupt := workflow.WithCancel(ctx)
 	done := false
 	workflow.Go(working, func(working workflow.Context) {
@@ -64,7 +64,12 @@ func (w *waker) supervise(ctx workflow.Context, seen int, interrupted func() boo
 		if done {
 			return
 		}
-		if seen = w.wakes; interrupted() {
+		asked := w.wakes
+		yes, err := interrupted()
+		if err == nil { // or else the signal is still unread
+			seen = asked
+		}
+		if yes {
 			interrupt()
 		}
 	}

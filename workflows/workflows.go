@@ -48,7 +48,8 @@ func slow(ctx workflow.Context, summary string) workflow.Context {
 	})
 }
 
-// quick sets up for a local step, which touches only the store. It cannot be cancelled.
+// quick sets up for a local step, which touches only the store. It cannot be cancelled, but fails once
+// the store has been away for a minute, or as its worker stops.
 func quick(ctx workflow.Context) workflow.Context {
 	ctx, _ = workflow.NewDisconnectedContext(ctx)
 	return workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{StartToCloseTimeout: time.Minute, RetryPolicy: persist})

@@ -169,6 +169,25 @@ func TestClusterInterruptsItsLaunchAndGoesOn(t *testing.T) {
 	require.Equal(t, "provision a, wake, look, wake, look, undo, fail RequestCancelled, deliver, succeed, wake, settle", strings.Join(w.story, ", "))
 }
 
+func TestACancelOutlastsAnOutageOfTheStore(t *testing.T) {
+	w, some := newWorld("a"), mock.Anything
+	w.RegisterWorkflow(Launch)
+	w.provision["a"], w.arrived = []error{errQueued}, []bool{false}
+	orders := []activities.Order{{Request: "1", Name: domain.RequestLaunch}}
+	w.OnActivity(steps.NextOrder, some, some).Return(func(context.Context, string) (activities.Order, error) {
+		return next(&orders, activities.Order{Over: true}), nil
+	})
+	outage := []error{final("timed out"), final("timed out")}
+	w.OnActivity(steps.Interrupted, some, some, some).After(time.Minute).Return(func(context.Context, string, activities.Order) (bool, error) {
+		err := next(&outage, nil)
+		return err == nil, err
+	})
+	w.wakeAt(time.Hour)
+	w.ExecuteWorkflow(Cluster, ClusterInput{ID: "id", Name: "dev"})
+	require.NoError(t, w.GetWorkflowError())
+	require.Equal(t, "provision a, wake, look, undo, fail RequestCancelled", strings.Join(w.story, ", "))
+}
+
 func TestALongHistoryContinuesAsNew(t *testing.T) {
 	w := newWorld("a")
 	w.plan.RetryUntilUp, w.provision["a"] = true, []error{final(domain.ErrUnavailable)}
