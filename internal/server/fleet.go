@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -37,7 +38,8 @@ func (p *process) newSites(db *store.Store) sites {
 	clusters := slurm.New(slurm.Options{
 		Home: home, UserHome: userHome, Installation: db.Installation(), Traces: db, HostKeys: db, Agent: linuxAgent, Standing: db.Standing, Log: log,
 		OnLogin: func(owner, site string, needed bool) {
-			if err := db.SetNeedsLogin(ctx, owner, task.Slurm, site, needed); err != nil && ctx.Err() == nil {
+			// It is said only once, and work that waits for a login is woken by nothing else.
+			if err := outlast(ctx, func() error { return db.SetNeedsLogin(ctx, owner, task.Slurm, site, needed) }); err != nil && ctx.Err() == nil {
 				log.Warn("cannot record the state of a login", zap.String("site", site), zap.Error(err))
 			}
 		},
@@ -56,6 +58,20 @@ func (p *process) newSites(db *store.Store) sites {
 		_ = clusters.Close() // a link that is dropped has nothing to save
 		fleet.HangUpAll()
 	}}
+}
+
+// outlast repeats a write while the database is away, until the context ends.
+func outlast(ctx context.Context, write func() error) error {
+	for {
+		if err := write(); !store.IsUnreachable(err) {
+			return err
+		}
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 // linuxAgent returns the path of the agent for another machine.
