@@ -48,7 +48,7 @@ func Token(home config.Home) (string, error) {
 	data, err := os.ReadFile(home.TokenFile())
 	if err != nil {
 		return "", fmt.Errorf("cannot read the local server's token: %w; the server makes one when it starts "+
-			"(`aloft api stop`, `aloft api start`)", err)
+			"(`aloft api stop`, `aloft api start`), but for `aloftd api` use `aloft api login`", err)
 	}
 	return strings.TrimSpace(string(data)), nil
 }

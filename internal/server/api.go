@@ -41,7 +41,7 @@ func (p *process) openDoor(ctx context.Context) (d *door, err error) {
 	if d.ports, err = newPorts(p.home, p.settings.APIServer.Listen, p.Listen, p.log); err != nil {
 		return nil, err
 	}
-	leave, err := moveIn(ctx, p.home, d.ports)
+	leave, err := moveIn(ctx, p.home, p.Role, d.ports)
 	if err == nil {
 		p.onStop(leave)
 	}

@@ -23,7 +23,7 @@ import (
 const lockWait = 500 * time.Millisecond
 
 // moveIn makes this process the home's only server, binds its local port and says where that is.
-func moveIn(ctx context.Context, home config.Home, ports *ports) (leave func(), err error) {
+func moveIn(ctx context.Context, home config.Home, role Role, ports *ports) (leave func(), err error) {
 	if err := home.Create(); err != nil {
 		return nil, err
 	}
@@ -37,7 +37,7 @@ func moveIn(ctx context.Context, home config.Home, ports *ports) (leave func(), 
 		_ = lock.Close()
 	}
 	_ = os.Remove(home.ServerFile()) // a killed server's
-	if err = prepare(home); err == nil {
+	if err = prepare(home, role); err == nil {
 		err = ports.openLocal()
 	}
 	if err != nil {
@@ -64,9 +64,10 @@ func lockHome(ctx context.Context, home config.Home) (*flock.Flock, error) {
 	return lock, nil
 }
 
-// prepare clears the scratch folder, and makes the token that a client needs.
-func prepare(home config.Home) error {
-	if err := empty(home.TempDir()); err != nil {
+// prepare clears the scratch folder, and makes the token that a client needs. An API
+// makes none: the next `aloftd setup` in its home would put that in the place of the first admin's.
+func prepare(home config.Home, role Role) error {
+	if err := empty(home.TempDir()); err != nil || role == API {
 		return err
 	}
 	_, err := admin.ReadToken(home)
