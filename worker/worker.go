@@ -12,10 +12,14 @@ import (
 	"go.temporal.io/sdk/client"
 
 	"github.com/aloft-run/aloft/activities"
+	"github.com/aloft-run/aloft/internal/store"
 )
 
-// drainTime is how long a worker that is asked to stop lets its steps finish. The rest are run again by the next.
-const drainTime = 10 * time.Second
+const (
+	// drainTime is how long a worker that is asked to stop lets its steps finish. The rest are run again by the next.
+	drainTime   = 10 * time.Second
+	storeGlance = time.Second
+)
 
 // Run is the only worker, until the context ends. What is under way then is taken up by the next.
 func Run(ctx context.Context, temporal client.Client, steps *activities.Activities) error {
@@ -25,8 +29,32 @@ func Run(ctx context.Context, temporal client.Client, steps *activities.Activiti
 }
 
 // Decide is what each of several workers does: it runs workflows, and those steps that touch only the store.
+// While it cannot reach the store it takes none, since a workflow stays with the worker that has it.
 func Decide(ctx context.Context, temporal client.Client, steps *activities.Activities) error {
-	return poller{temporal: temporal, steps: steps, workflows: true}.run(ctx, ctx)
+	for {
+		able, stop := context.WithCancel(ctx)
+		go func() {
+			defer stop()
+			if awaitStore(able, steps.Store, false) {
+				steps.Log.Warn("the database is away; leaving the workflows to other workers")
+			}
+		}()
+		err := poller{temporal: temporal, steps: steps, workflows: true}.run(able, able)
+		if stop(); err != nil || !awaitStore(ctx, steps.Store, true) {
+			return err
+		}
+		steps.Log.Info("the database is back; taking workflows again")
+	}
+}
+
+// awaitStore reports whether the store came to be reachable, or unreachable, before the context ended.
+func awaitStore(ctx context.Context, db *store.Store, reachable bool) bool {
+	for sleep(ctx, storeGlance) {
+		if store.IsUnreachable(db.Ping(ctx)) != reachable {
+			return ctx.Err() == nil
+		}
+	}
+	return false
 }
 
 // Lead is what one of several workers does for a term of the lease: all that [Decide] leaves.

@@ -18,6 +18,7 @@ type Member struct {
 	*harness.Process
 	Bin  string   // the folder of the binaries that it next starts from
 	Args []string // the flags that it next starts with
+	Env  []string // and the variables, beside the world's
 
 	d          *Deployment
 	role, home string
@@ -34,7 +35,7 @@ func (m *Member) Start() {
 	require.NoError(t, err)
 	m.d.Write(filepath.Join(m.home, "config.yaml"), string(settings))
 	cmd := m.d.Command(filepath.Join(m.Bin, "aloftd"), append([]string{m.role}, m.Args...)...)
-	cmd.Env = append(cmd.Env, "ALOFT_HOME="+m.home)
+	cmd.Env = append(append(cmd.Env, "ALOFT_HOME="+m.home), m.Env...)
 	process := m.d.Spawn(cmd)
 	t.Cleanup(func() {
 		if log := process.Stderr(); t.Failed() {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/aloft-run/aloft/internal/pgtest"
 	"github.com/aloft-run/aloft/test/deployment"
 	"github.com/aloft-run/aloft/test/harness"
 )
@@ -46,6 +47,40 @@ func TestJobsGoOnThroughOutagesAndAllCatchesUp(t *testing.T) {
 	queued.Exits(0)
 	require.Equal(t, []int{1, 1}, []int{countLines(w.Path("ran")), countLines(w.Path("queued"))})
 	require.NotContains(t, leader.Stderr(), "lost the lease", "an outage costs no login")
+}
+
+func TestAWorkerThatIsCutOffFromPostgresHoldsNoWorkflow(t *testing.T) {
+	w := newWorld(t)
+	d := deployment.Start(w, deployment.Options{})
+	line := pgtest.NewLine(t, d.Postgres.URL)
+	other, cut := d.Leader()
+	cut.Kill()
+	cut.Env = []string{"ALOFT_DATABASE_URL=" + line.URL}
+	cut.Start()
+	other.Stop() // so that the one has the lease and the workflow
+	wait, open := gate(w, "gate")
+	tail := w.Start("jobs", "launch", "-y", "--infra", "local", "echo one; "+wait+"; echo >>"+w.Path("ran"))
+	tail.Expect("one")
+	other.Start()
+
+	line.SetDown(true)
+	cut.ExpectStderr("leaving the workflows to other workers")
+	open()
+	tail.Exits(0)
+	require.Equal(t, 1, countLines(w.Path("ran")))
+
+	line.SetDown(false)
+	other.Stop()
+	w.Run("jobs", "launch", "-y", "--infra", "local", "true")
+}
+
+func TestASetupInTheHomeOfAnAPIKeepsTheAdminsToken(t *testing.T) {
+	w := newWorld(t)
+	d := deployment.Start(w, deployment.Options{})
+	setup := w.Command(filepath.Join(d.APIs[0].Bin, "aloftd"), "setup")
+	setup.Env = append(setup.Env, "ALOFT_HOME="+w.Path("api1"))
+	require.Contains(t, w.Spawn(setup).Exits(0).Stdout, "keeps the token")
+	w.Run("status")
 }
 
 func TestAShellThroughAPausedWorkerIsClosed(t *testing.T) {
