@@ -236,7 +236,7 @@ func (a *Activities) Retire(ctx context.Context, ref TaskRef, attempt int) error
 		if held := s.cluster.Allocation; s.task.Status != domain.TaskCancelling && held != nil {
 			e.jobs, e.reason = domain.JobFailedDriver, "its nodes were lost: "+held.Reason
 		}
-		err = a.ender(s.job.Purged)(ctx, s.cluster, e)
+		err = a.ender(s.job.Purged)(store.Witness(ctx), s.cluster, e)
 	}
 	return verdict(ctx, passing(err), redact.New(nil))
 }
