@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strings"
 )
 
 // Database says where the store is. Without a URL it is SQLite, in the home.
@@ -73,7 +74,12 @@ func (t Temporal) check() error {
 	return checkAddress("temporal.address", t.Address)
 }
 
-func (w Worker) check() error { return checkAddress("worker.listen", w.Listen) }
+func (w Worker) check() error {
+	if _, _, err := net.SplitHostPort(w.Advertise); err == nil || strings.ContainsAny(w.Advertise, "/[] ") {
+		return fmt.Errorf("worker.advertise is %q; write only a host's name or address, since the port is that of worker.listen", w.Advertise)
+	}
+	return checkAddress("worker.listen", w.Listen)
+}
 
 func checkAddress(setting, address string) error {
 	if _, _, err := net.SplitHostPort(address); err != nil && address != "" {

@@ -110,6 +110,7 @@ func TestABadSettingStopsTheStartAndIsNamed(t *testing.T) {
 		{"worker", database + blobs, "temporal.address"},
 		{"worker", database + blobs + "temporal: {address: nowhere}", "temporal.address"},
 		{"worker", "worker: {listen: 7000}", "worker.listen"},
+		{"worker", "worker: {advertise: 'node7:46601'}", "worker.advertise"},
 		{"api", database + blobs, "database.key_file"},
 	} {
 		w.Config(c.settings)
