@@ -48,7 +48,7 @@ run: |
   %[3]s
   for i in $(seq %[4]d); do echo "$SKYPILOT_NODE_RANK: late $i"; done
   touch %[1]s.$SKYPILOT_NODE_RANK
-  until [ -e %[1]s.0 -a -e %[1]s.1 ]; do sleep 0.02; done
+  until [ -e %[1]s.0 -a -e %[1]s.1 ]; do sleep 0.02; done 2>/dev/null # bash says "Terminated" if the other rank's failure ends the sleep
   exit %[5]d
 `, tr.Path("ledger"), tr.setup, tr.run, linesEachHalf, tr.code))
 	cmd := tr.Command("aloft", launch("dev", append(args, "task.yaml", "--down")...)...)
