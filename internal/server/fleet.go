@@ -45,8 +45,13 @@ func (p *process) newSites(db *store.Store) sites {
 		},
 	})
 	pods := kube.New(kube.Options{Home: home, UserHome: userHome, Installation: db.Installation(), Traces: db, Agent: linuxAgent, Seed: db.ClusterSeed, Volume: db.Volume, Log: log})
-	machine := local.New(cmp.Or(p.settings.Local.Dir, home.Path("clusters")), besideUs(agentName), p.settings.Local)
-	if p.Role == Worker {
+	here := p.settings.Local
+	dir := cmp.Or(here.Dir, home.Path("clusters"))
+	if p.Role == Both { // only a separate worker must be told
+		here.Dir = dir
+	}
+	machine := local.New(dir, besideUs(agentName), here)
+	if p.shared() {
 		name, _ := os.Hostname()
 		machine.AmongOthers(cmp.Or(name, "localhost"))
 	}
