@@ -35,6 +35,8 @@ type lab struct {
 	user site.User
 	// rerouted says that the test has changed the way in, which may not outlast it.
 	rerouted bool
+	// deployed says that it has separate APIs and workers, which clear up themselves.
+	deployed bool
 }
 
 // newLab makes a new account. The port is the way in; see package site.
@@ -52,7 +54,7 @@ func newLabWith(t *testing.T, port int, shell string) *lab {
 	l.rerouted = false
 	// Whatever a test did to the login, its clusters must be within reach at the end.
 	t.Cleanup(func() {
-		if l.rerouted || t.Failed() || !l.ServerRunning() {
+		if !l.deployed && (l.rerouted || t.Failed() || !l.ServerRunning()) {
 			l.usePort(site.PortKey)
 			l.StopServer()
 			l.StartServer()

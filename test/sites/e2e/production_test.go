@@ -14,6 +14,7 @@ import (
 
 func TestAStandbyTakesOverASiteWith2FA(t *testing.T) {
 	l := sharingLab(t, site.PortTOTP)
+	l.deployed = true
 	d := deployment.Start(l.World, deployment.Options{})
 	t.Cleanup(func() { l.site.Exec("login", "scancel", "--user", l.user.Name) })
 	launch, _ := l.withCode("launch", "-y", "-c", "dev", "--infra", "slurm", "echo before; "+awaitGo+"; echo after")
