@@ -109,8 +109,8 @@ test-beside-slurm:
 SOAK ?= 10m
 
 soak: build
-	$(WITH_SITES) ALOFT_SOAK=$(SOAK) $(TEST) -tags sites -count=1 -timeout 0 -v ./test/sites/e2e \
-		-run 'WhileTheLinkIsCut|KeepsItsPlace|AnIdleShell|AtAnyMoment'
+	$(WITH_SITES) ALOFT_SOAK=$(SOAK) $(TEST) -tags sites -count=1 -timeout 0 -v ./test/sites/e2e ./test/sites/deploy \
+		-run 'WhileTheLinkIsCut|KeepsItsPlace|AnIdleShell|AtAnyMoment|AnUnpackedArchive'
 
 bench: build
 	$(GO) run ./test/bench

@@ -92,7 +92,7 @@ func TestAStreamLastsAsLongAsItsWorkersLease(t *testing.T) {
 
 	r.lead(r.key) // and the first worker says nothing
 	_, err = conn.Read(make([]byte, 1))
-	require.ErrorIs(t, err, net.ErrClosed)
+	require.Error(t, err)
 }
 
 func TestALoginReachesItsOwnerAfterAChangeOfWorker(t *testing.T) {

@@ -22,6 +22,9 @@ func makeDist(t *testing.T, dir string, variables ...string) *exec.Cmd {
 
 // Only this machine's platform is built: each other would take ten minutes.
 func TestAnUnpackedArchiveRunsHello(t *testing.T) {
+	if os.Getenv("ALOFT_SOAK") == "" {
+		t.Skip("it builds for minutes, so `make soak` runs it")
+	}
 	t.Parallel()
 	dist := t.TempDir()
 	output(t, makeDist(t, dist, "VERSION=1.2.3-rc.1"))

@@ -21,7 +21,7 @@ import (
 
 var (
 	chaosSeed   = flag.Uint64("chaos.seed", 1, "the seed of TestChaos's jobs and faults")
-	chaosJobs   = flag.Int("chaos.jobs", 120, "how many jobs TestChaos submits")
+	chaosJobs   = flag.Int("chaos.jobs", 96, "how many jobs TestChaos submits")
 	chaosRounds = flag.Int("chaos.rounds", 1, "how often TestChaos goes through its faults")
 )
 

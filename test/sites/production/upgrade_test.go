@@ -27,22 +27,34 @@ var previousDir string
 
 func removePrevious() { _ = os.RemoveAll(previousDir) } // it is in the temporary folder anyway
 
-// buildPrevious builds the earlier commit. A checkout without it has only its own to start on, and says so.
+// previousBuild lays the earlier commit's files over the checkout's, so that only what differs is compiled.
+// A checkout without that commit has only its own to start on, and says so.
+const previousBuild = `
+cd "$(git rev-parse --show-toplevel)"
+from=$1 dir=$2
+if [ "$from" = 'HEAD^' ] && ! git cat-file -e "$from:internal/lease" 2>/dev/null; then
+	echo "This checkout has no earlier commit with separate workers, so the upgrade is from HEAD."
+	from=HEAD
+fi
+git archive "$from" | tar -x -C "$dir"
+{ git diff --name-only --no-renames "$from"; git ls-files --others --exclude-standard; } | {
+	printf '{"Replace": {'
+	while read -r file; do
+		[ -e "$dir/$file" ] && old=$dir/$file || old=
+		printf '%s"%s": "%s"' "$comma" "$file" "$old"
+		comma=,
+	done
+	echo '}}'
+} >"$dir/overlay.json"
+stamp=github.com/aloft-run/aloft/internal/version
+CGO_ENABLED=0 go build -overlay "$dir/overlay.json" -o "$dir/bin/" \
+	-ldflags "-s -w -X $stamp.Version=0.0.0-previous -X $stamp.Commit=$(git rev-parse "$from")" ./cmd/...`
+
 var buildPrevious = sync.OnceValues(func() (said []byte, err error) {
 	if previousDir, err = os.MkdirTemp("", "aloft-previous-"); err != nil {
 		return nil, err
 	}
-	build := exec.Command("sh", "-ec", `
-		cd "$(git rev-parse --show-toplevel)"
-		from=$1
-		if [ "$from" = 'HEAD^' ] && ! git cat-file -e "$from:internal/lease" 2>/dev/null; then
-			echo "This checkout has no earlier commit with separate workers, so the upgrade is from HEAD."
-			from=HEAD
-		fi
-		git archive "$from" | tar -x -C "$2"
-		make -s -C "$2" build VERSION=0.0.0-previous COMMIT="$(git rev-parse "$from")"`, "sh", *upgradeFrom, previousDir)
-	build.Env = append(os.Environ(), "MAKEFLAGS=")
-	return build.CombinedOutput()
+	return exec.Command("sh", "-ec", previousBuild, "sh", *upgradeFrom, previousDir).CombinedOutput()
 })
 
 func previous(t *testing.T) string {
