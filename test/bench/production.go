@@ -2,10 +2,10 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -56,7 +56,6 @@ func resident(pid int) float64 { return float64(harness.Memory(pid, "status", "V
 func statusUnderLoad(s *session, d *deployment.Deployment) {
 	const clusters, tails, shells, launches = 10, 200, 50, 50
 	d.Patience = 10 * time.Minute
-	empty := goProgram(d.World, "", "")
 	for i := range clusters {
 		d.Run("launch", "-d", "-c", fmt.Sprint("dev", i), "--infra", "local", "while echo tick; do sleep 1; done")
 	}
@@ -113,15 +112,14 @@ func statusUnderLoad(s *session, d *deployment.Deployment) {
 			return time.Since(start).Seconds()
 		}),
 	})
-	s.measure(measure{
-		name: "aloft status" + load, unit: seconds, target: 0.1, runs: 1,
-		figure: p99(func() float64 {
-			cmd := d.Command("aloft", "status")
-			cmd.Stdout = io.Discard
-			return toExit(d.World, cmd)
-		}),
-		floor: p99(func() float64 { return toExit(d.World, d.Command(empty)) }), floorName: "an empty Go program",
-	})
+	// Without -u it also keeps ssh_config in step with the clusters that come and go.
+	for _, args := range [][]string{{"status"}, {"status", "-u"}} {
+		s.measure(measure{
+			name: "aloft " + strings.Join(args, " ") + load, unit: seconds, target: 0.1, runs: 1,
+			figure: p99(func() float64 { return toExit(d.World, d.Command("aloft", args...)) }),
+			floor:  p99(func() float64 { return toExit(d.World, d.Command("aloft", "version")) }), floorName: "aloft version",
+		})
+	}
 	require.False(s, slices.ContainsFunc(open, (*harness.Process).Ended), "a tail or a shell has ended")
 	for _, p := range under {
 		p.Exits(0)
