@@ -92,7 +92,7 @@ func (a *Activities) with(ctx context.Context, requestID string, do func(context
 			a.Log.Warn("cannot write to a request's log", zap.String("request", requestID), zap.Error(err))
 		}
 	})
-	if w.managed == nil && !w.onAnothers() && a.Prompts.Attended(w.Request) {
+	if w.managed == nil && !w.onAnothers() && !w.Params.Unattended && a.Prompts.Attended(w.Request) {
 		logged := ctx
 		ctx = link.WithTerminal(ctx, func(ctx context.Context) (io.ReadWriteCloser, error) {
 			return a.Prompts.Open(ctx, w.Request, func(id string) { progress.Say(logged, "%s", rest.SessionMarker(id)) })

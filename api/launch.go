@@ -37,11 +37,11 @@ func parse(text string, source rest.TaskSource, notices func(*task.File) []task.
 	return file, warnings, err
 }
 
-// vet refuses a file that cannot run, and returns the warnings about one that can.
-func vet(file *task.File, name string, notices func(*task.File) []task.Notice) (warnings string, err error) {
+// launchNotices lists what a launch refuses or warns of, but for unset variables.
+func launchNotices(file *task.File, notices func(*task.File) []task.Notice) []task.Notice {
 	all := append(file.Notices(), notices(file)...)
 	for _, t := range file.Tasks {
-		all, err = append(all, t.Notices()...), cmp.Or(err, t.MissingVars())
+		all = append(all, t.Notices()...)
 		runnable := slices.ContainsFunc(t.Candidates, func(want task.Resources) bool { return infra.Refusal(want) == nil })
 		for _, want := range t.Candidates {
 			if !runnable || infra.Refusal(want) == nil { // otherwise the launch says that it skips this one
@@ -49,8 +49,16 @@ func vet(file *task.File, name string, notices func(*task.File) []task.Notice) (
 			}
 		}
 	}
+	return all
+}
+
+// vet refuses a file that cannot run, and returns the warnings about one that can.
+func vet(file *task.File, name string, notices func(*task.File) []task.Notice) (warnings string, err error) {
+	for _, t := range file.Tasks {
+		err = cmp.Or(err, t.MissingVars())
+	}
 	var refusals, remarks []string
-	for _, n := range all {
+	for _, n := range launchNotices(file, notices) {
 		if line := n.In(name); n.Refuse && !slices.Contains(refusals, line) {
 			refusals = append(refusals, line)
 		} else if line = rest.MarkWarning + line + "\n"; !n.Refuse && !slices.Contains(remarks, line) {

@@ -10,6 +10,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/prompt"
 	"github.com/aloft-run/aloft/internal/rest"
 )
 
@@ -43,6 +44,10 @@ func (s *server) interactiveAuth(c echo.Context) error {
 	if err != nil {
 		return err
 	}
+	questions, err := boolParam(c, "questions", false)
+	if err != nil {
+		return err
+	}
 	if !websocket.IsWebSocketUpgrade(c.Request()) {
 		return invalid("this route is a WebSocket; use `aloft login SITE`")
 	}
@@ -61,15 +66,15 @@ func (s *server) interactiveAuth(c echo.Context) error {
 	}
 	defer ws.Close()
 	if login != nil {
-		relayTerminal(c.Request().Context(), ws, login)
+		relayTerminal(c.Request().Context(), ws, login, questions)
 	}
 	end := signedOut(c, clientClosed)
 	_ = ws.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(end.code, closeReason(end.reason)), time.Now().Add(time.Second))
 	return nil
 }
 
-// relayTerminal returns when the login is over or the terminal is gone.
-func relayTerminal(ctx context.Context, ws *websocket.Conn, login net.Conn) {
+// relayTerminal returns when the login is over or the terminal is gone. With questions, a [rest.Question] follows each.
+func relayTerminal(ctx context.Context, ws *websocket.Conn, login net.Conn, questions bool) {
 	defer context.AfterFunc(ctx, func() { _ = login.Close() })()
 	ws.SetReadLimit(maxTyped)
 	go func() {
@@ -90,8 +95,13 @@ func relayTerminal(ctx context.Context, ws *websocket.Conn, login net.Conn) {
 			return
 		}
 		_ = ws.SetWriteDeadline(time.Now().Add(promptTimeout))
-		if ws.WriteMessage(websocket.BinaryMessage, buf[:n]) != nil {
-			return
+		for _, piece := range prompt.Split(buf[:n]) {
+			if len(piece.Text) > 0 && ws.WriteMessage(websocket.BinaryMessage, piece.Text) != nil {
+				return
+			}
+			if piece.Asks && questions && ws.WriteJSON(rest.Question{Echo: piece.Echo}) != nil {
+				return
+			}
 		}
 	}
 }

@@ -40,6 +40,7 @@ func (t table) serverRoutes() {
 	t.add("POST /upload/plan", users(nothing), s.uploadPlan)
 	t.add("POST /upload/tree", users(nothing), s.uploadTree)
 	t.add("POST /validate", viewers(nothing), s.validate)
+	t.add("POST "+rest.PathLint, viewers(nothing), bind(lint))
 	t.add("POST /optimize", users(aWorkspace), bind(s.optimize))
 }
 

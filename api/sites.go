@@ -96,7 +96,7 @@ func (s *server) capacity(c echo.Context, body rest.CapacityBody) error {
 	if _, err := task.ParseInfra(cmp.Or(body.Infra, "*")); err != nil {
 		return err
 	}
-	return s.inquireWithin(c, "", domain.RequestCapacity, domain.Params{Infra: body.Infra})
+	return s.inquireWithin(c, "", domain.RequestCapacity, domain.Params{Infra: body.Infra, Unattended: body.Unattended})
 }
 
 func (s *server) surveySlurm(name domain.RequestName) func(echo.Context, rest.SlurmBody) error {

@@ -108,6 +108,7 @@ type Params struct {
 	Hosts      []string   `json:"hosts,omitempty"`  // of the one pool that a teardown names; none means all
 	Force      bool       `json:"force,omitempty"`
 	InstallKey bool       `json:"install_key,omitempty"`
+	Unattended bool       `json:"unattended,omitempty"` // no login may put a question to its owner
 }
 
 // Releases reports whether a request of this name gives its cluster's nodes back.

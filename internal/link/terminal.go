@@ -24,6 +24,11 @@ const (
 
 var errInterrupted = errors.New("interrupted")
 
+// questioner is a device that may lead to a form, which must know when an answer is due and whether to hide it.
+type questioner interface {
+	Asked(echo bool) error
+}
+
 // terminal puts a login's questions to the user who asked for it.
 type terminal struct {
 	login  *login
@@ -141,6 +146,11 @@ func (t *terminal) exchange(prompt string, echo bool) (string, error) {
 	t.held = ""
 	if _, err := io.WriteString(t.device, crlf(text)); err != nil {
 		return "", err
+	}
+	if form, ok := t.device.(questioner); ok {
+		if err := form.Asked(echo); err != nil {
+			return "", err
+		}
 	}
 	answer, err := t.editor.readLine(echo)
 	_, _ = io.WriteString(t.device, "\r\n") // a terminal that left after answering has still answered

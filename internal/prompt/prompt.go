@@ -81,8 +81,8 @@ func (d *Desk) Open(ctx context.Context, r domain.Request, announce func(session
 	defer glance.Stop()
 	for deadline := time.Now().Add(joinTime); d.Attended(r) && time.Now().Before(deadline) && ctx.Err() == nil && len(s.joined) == 0; {
 		select {
-		case terminal := <-s.joined:
-			return orNobody(terminal)
+		case conn := <-s.joined:
+			return orNobody(conn)
 		case <-glance.C:
 		case <-ctx.Done():
 		}
@@ -93,11 +93,11 @@ func (d *Desk) Open(ctx context.Context, r domain.Request, announce func(session
 	return nil, ErrNobody
 }
 
-func orNobody(terminal net.Conn) (io.ReadWriteCloser, error) {
-	if terminal == nil {
+func orNobody(conn net.Conn) (io.ReadWriteCloser, error) {
+	if conn == nil {
 		return nil, ErrNobody
 	}
-	return terminal, nil
+	return terminal{conn}, nil
 }
 
 // take removes a session, so that it is joined once. Someone else's looks like none: not even an admin may answer.
@@ -112,7 +112,7 @@ func (d *Desk) take(id, user string) (session, error) {
 	return s, nil
 }
 
-// Join returns the user's end of a session. It ends when the login is over.
+// Join returns the user's end of a session. It ends when the login is over. What is read from it is for [Split].
 func (d *Desk) Join(sessionID string, user domain.User) (net.Conn, error) {
 	s, err := d.take(sessionID, user.ID)
 	if err != nil {

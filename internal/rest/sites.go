@@ -26,6 +26,12 @@ func ParseSessionMarker(line string) (id string, ok bool) {
 	return "", false
 }
 
+// Question is a text message (ours) for a client that added questions=true: the text
+// so far, which comes in binary messages, ends with a question, and its answer is due.
+type Question struct {
+	Echo bool `json:"echo"` // false for a secret
+}
+
 // LoginBody is the body of POST /login (ours), which results in null.
 type LoginBody struct {
 	Site string `json:"site"` // its name, or KIND/NAME
@@ -48,6 +54,8 @@ type Site struct {
 // CapacityBody is the body of POST /capacity (ours), which asks the sites and results in a list of [Node].
 type CapacityBody struct {
 	Infra string `json:"infra,omitempty"` // empty is all
+	// Unattended is for a look that nobody asked for: it puts no question, and ends no pause between logins.
+	Unattended bool `json:"unattended,omitempty"`
 }
 
 // Node is what one node has.
@@ -62,7 +70,7 @@ type Node struct {
 	// Unknown marks a row that stands for all the nodes of a site which does not show them.
 	Unknown bool `json:"capacity_unknown,omitempty"`
 
-	// Only Kubernetes and SSH pools say these.
+	// Not every site says these.
 	IP           string   `json:"ip_address,omitempty"`
 	Down         bool     `json:"down,omitempty"`
 	FreeCPUs     *float64 `json:"cpu_free,omitempty"`

@@ -146,6 +146,13 @@ func (t *Task) MissingVars() error {
 	return domain.Errorf(domain.ErrInvalid, "%s", strings.Join(lines, "\n"))
 }
 
+// Refusal is what a launch says of the variable.
+func (v UnsetVar) Refusal() Notice {
+	n := v.notice()
+	n.Refuse = true
+	return n
+}
+
 func (v UnsetVar) notice() Notice {
 	section, flag := "envs", "--env"
 	if v.Secret {

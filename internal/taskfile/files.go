@@ -80,9 +80,7 @@ func (p *parser) mounts(t *task.Task, n *node, vars substitution) {
 		default:
 			m.Source = p.word(entry)
 		}
-		if m.Bucket != nil { // for its notice
-			put(&t.Lines, "file_mounts."+t.Redact(m.Dest), entry.line)
-		}
+		put(&t.Lines, "file_mounts."+t.Redact(m.Dest), entry.line)
 		t.Mounts = append(t.Mounts, m)
 	}
 	slices.SortFunc(t.Mounts, func(a, b task.Mount) int { return cmp.Compare(a.Dest, b.Dest) })

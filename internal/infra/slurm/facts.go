@@ -151,7 +151,21 @@ func (s *site) survey(ctx context.Context) ([]domain.Capacity, error) {
 		return nil, err
 	}
 	partitions, err := ask(ctx, c, slurmtext.ParsePartitions, slurmtext.Sinfo...)
-	return capacities(s.name, s.settings(""), partitions), err
+	nodes := capacities(s.name, s.settings(""), partitions)
+	if err == nil && slices.ContainsFunc(nodes, func(n domain.Capacity) bool { return n.FreeCPUs == nil && len(n.GPUs) == 0 }) {
+		c.countIdleCPUs(ctx, nodes)
+	}
+	return nodes, err
+}
+
+// countIdleCPUs fills in the nodes that are partly in use. That takes a second call, and if it fails they stay unknown.
+func (c *session) countIdleCPUs(ctx context.Context, nodes []domain.Capacity) {
+	idle, _ := ask(ctx, c, slurmtext.ParseIdleCPUs, slurmtext.SinfoMixed...)
+	for i, n := range nodes {
+		if count, told := idle[n.Node]; told && n.FreeCPUs == nil {
+			nodes[i].FreeCPUs = new(float64(count))
+		}
+	}
 }
 
 // capacities lists each node once, in the order of their names.
@@ -164,6 +178,10 @@ func capacities(site string, set config.SlurmSite, partitions []slurmtext.Partit
 				n := nodes[name]
 				if n == nil {
 					n = &domain.Capacity{Site: site, Node: name, State: g.Brief, CPUs: float64(g.CPUs), MemoryGB: float64(g.MemoryMB) / mbPerGB}
+					n.Down = !g.InService()
+					if count, known := g.FreeCPUs(); known {
+						n.FreeCPUs = new(float64(count))
+					}
 					for i, have := range g.GPUs {
 						n.GPUs = append(n.GPUs, domain.GPUStock{Name: gpu.Any, Total: have.Count, Free: free[i]})
 					}

@@ -87,11 +87,18 @@ func TestSurveyCountsWhatEachNodeHasInUse(t *testing.T) {
 	}, nodes[1])
 	require.Equal(t, []domain.GPUStock{{Name: "A100", Total: 2}}, nodes[2].GPUs)
 	require.Equal(t, "drain", nodes[2].State)
+	require.True(t, nodes[2].Down)
 
 	o := w.launch("{resources: {accelerators: 'H100:2'}, run: 'echo gpus=$CUDA_VISIBLE_DEVICES'}")
 	require.Contains(t, w.output(o), "gpus=1,2")
 	require.Contains(t, w.logged(), "--gres=gpu:h100:2")
 	w.down(o)
+
+	w.asUser(`sbatch -w c1 -c 5 -o /dev/null --wrap 'sleep 1000'`)
+	require.Eventually(t, func() bool { return strings.Count(w.queue("%T"), "RUNNING") == 2 }, patience, 50*time.Millisecond)
+	nodes, err = w.provider.Survey(w.ctx, admin, "")
+	require.NoError(t, err)
+	require.Equal(t, new(27.0), nodes[0].FreeCPUs, "a node without GPUs is measured in CPUs")
 }
 
 func TestUnfitFoldersAreNamed(t *testing.T) {

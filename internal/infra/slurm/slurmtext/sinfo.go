@@ -73,6 +73,32 @@ func (g NodeGroup) Free() []int {
 	return free
 }
 
+// FreeCPUs is like Free, where the nodes' state tells. [SinfoMixed] has the others.
+func (g NodeGroup) FreeCPUs() (count int, known bool) {
+	switch {
+	case !g.InService() || strings.HasPrefix(g.State, "allocated"):
+		return 0, true
+	case strings.HasPrefix(g.State, "idle"):
+		return g.CPUs, true
+	}
+	return 0, false
+}
+
+// SinfoMixed is the command whose output [ParseIdleCPUs] reads: a line for each node that is partly in use.
+var SinfoMixed = []string{"sinfo", "--local", "--Node", "--states=mixed", "--Format=Available:" + mark + ",CPUsState:|,NodeList:|"}
+
+// ParseIdleCPUs reads the output of [SinfoMixed], and returns each node's idle CPUs.
+func ParseIdleCPUs(output string) (map[string]int, error) {
+	table, err := rows(output, 2)
+	idle := map[string]int{}
+	for _, row := range table {
+		if counts := strings.Split(row[0], "/"); len(counts) == 4 { // allocated, idle, other, total
+			idle[strings.TrimRight(row[1], "| ")] = number(counts[1])
+		}
+	}
+	return idle, err
+}
+
 // rows returns the columns of each marked line but the header. The header is the
 // proof that the command answered: without it, no rows would not mean none.
 func rows(output string, columns int) ([][]string, error) {
