@@ -20,7 +20,7 @@ func (t table) pluginRoutes() {
 	for _, p := range t.Plugins.Plugins {
 		row := rest.Plugin{Name: p.Name, Version: p.Version, Commit: p.Commit}
 		if p.Script != "" {
-			row.Script = new(rest.PathPlugins + "/" + p.Name + "/extension.js")
+			row.Script = new(scriptPath(p.Name))
 			t.add("GET "+*row.Script, viewers(nothing), func(c echo.Context) error {
 				c.Response().Header().Set(echo.HeaderCacheControl, "no-cache")
 				return c.Blob(http.StatusOK, "text/javascript; charset=utf-8", []byte(p.Script))
@@ -30,6 +30,8 @@ func (t table) pluginRoutes() {
 	}
 	t.add("GET "+rest.PathPlugins, viewers(nothing), func(c echo.Context) error { return c.JSON(http.StatusOK, list) })
 }
+
+func scriptPath(name string) string { return rest.PathPlugins + "/" + name + "/extension.js" }
 
 // mountPlugins adds the plugins' own routes to a table that has all of ours.
 func (t table) mountPlugins() error {

@@ -19,6 +19,7 @@ func (t table) routes() {
 	t.workspaceRoutes()
 	t.loginRoutes()
 	t.pluginRoutes()
+	t.openAPIRoutes()
 }
 
 func (t table) serverRoutes() {

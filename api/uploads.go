@@ -52,10 +52,7 @@ func (s *server) uploadChunk(c echo.Context) error {
 	if err != nil {
 		return err
 	}
-	reply := struct {
-		Status  string   `json:"status"`
-		Missing []string `json:"missing_chunks,omitempty"`
-	}{"completed", missing}
+	reply := rest.ChunkReceipt{Status: "completed", Missing: missing}
 	if len(missing) > 0 {
 		reply.Status = "uploading"
 	}

@@ -179,7 +179,7 @@ func TestJobsLogs(t *testing.T) {
 	sent[rest.JobsLogsBody](t, f, "/jobs/logs")
 	require.Equal(t, outcome{stdout: jobLog, stderr: "✓ Job 7, task 0 (prep): SUCCEEDED\n"}, run(t, "jobs", "logs", "-n", "j", "0", "--attempt", "2", "--tail", "5"))
 	require.Equal(t, []rest.JobsLogsBody{{
-		ManagedRef: rest.ManagedRef{JobID: new(7)}, Task: new(rest.TaskRef("prep")), Attempt: 2, Tail: 5, Follow: new(true),
+		ManagedRef: rest.ManagedRef{JobID: new(7)}, Task: new(rest.TaskKey("prep")), Attempt: 2, Tail: 5, Follow: new(true),
 	}}, sent[rest.JobsLogsBody](t, f, "/jobs/logs"))
 
 	path := filepath.Join(os.Getenv("HOME"), "sky_logs", "managed_jobs", "job-7-task-train.log")

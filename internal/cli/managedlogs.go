@@ -123,11 +123,11 @@ func (a *app) managedLogs(ctx context.Context, f managedLogsFlags, ids, tasks []
 }
 
 // taskRef names a task by name where the job has several, since an index could be another task's name.
-func taskRef(job rest.JobOutcome, t rest.ManagedTask) *rest.TaskRef {
+func taskRef(job rest.JobOutcome, t rest.ManagedTask) *rest.TaskKey {
 	if len(job.Tasks) > 1 {
-		return new(rest.TaskRef(t.TaskName))
+		return new(rest.TaskKey(t.TaskName))
 	}
-	return new(rest.TaskRef(strconv.Itoa(t.TaskID)))
+	return new(rest.TaskKey(strconv.Itoa(t.TaskID)))
 }
 
 // endManaged closes a job's log, and ends the command as the job did.

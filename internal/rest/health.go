@@ -11,6 +11,7 @@ const (
 	PathLive      = "/livez"
 	PathReady     = "/readyz"
 	PathDebugDump = "/debug/dump"
+	PathOpenAPI   = "/openapi.json"
 
 	// HeaderCallID is on every reply, and marks the log lines of the call. If that makes a request, it is the request's id.
 	HeaderCallID = "X-Request-ID"

@@ -120,7 +120,7 @@ type JobsLogsBody struct {
 	ManagedRef
 	// Controller asks instead for the job's own log, which is marked like a request's.
 	Controller bool     `json:"controller,omitempty"`
-	Task       *TaskRef `json:"task,omitempty"`    // only this task
+	Task       *TaskKey `json:"task,omitempty"`    // only this task
 	Attempt    int      `json:"attempt,omitempty"` // ours: only this attempt
 	Follow     *bool    `json:"follow"`            // nil is true
 	Tail       int      `json:"tail,omitempty"`
@@ -130,12 +130,15 @@ type JobsLogsBody struct {
 // MarkAttempt begins the line of ours between two attempts' output.
 const MarkAttempt = "── "
 
-// TaskRef is a task's name or index, written as a JSON string or number.
-type TaskRef string
+// TaskKey is a task's name or index, written as a JSON string or number.
+type TaskKey string
+
+// TaskRef is [TaskKey].
+type TaskRef = TaskKey
 
 // UnmarshalJSON reads either.
-func (t *TaskRef) UnmarshalJSON(data []byte) error {
-	*t = TaskRef(strings.Trim(string(data), `"`)) // a task's name needs no escapes
+func (t *TaskKey) UnmarshalJSON(data []byte) error {
+	*t = TaskKey(strings.Trim(string(data), `"`)) // a task's name needs no escapes
 	return nil
 }
 

@@ -117,6 +117,12 @@ type Uploaded struct {
 	ID string `json:"id"`
 }
 
+// ChunkReceipt is the result of POST /upload.
+type ChunkReceipt struct {
+	Status  string   `json:"status"` // "uploading" while pieces are missing, and then "completed"
+	Missing []string `json:"missing_chunks,omitempty"`
+}
+
 // Seconds is t as the API writes times.
 func Seconds(t time.Time) float64 { return float64(t.UnixMicro()) / 1e6 }
 
