@@ -56,7 +56,9 @@ type Options struct {
 	// TemporalUI serves the paths at and below TemporalUIPath, to admins.
 	TemporalUI     http.Handler
 	TemporalUIPath string
-	Log            *zap.Logger
+	// TemporalNamespace holds the workflows that the dashboard links to.
+	TemporalNamespace string
+	Log               *zap.Logger
 }
 
 type server struct {

@@ -85,6 +85,7 @@ func taskQuery(user domain.User, body rest.JobsQueueBody) (store.TaskQuery, erro
 	q := store.TaskQuery{
 		Owner: listedOwner(user, body.AllUsers), SkipFinished: body.SkipFinished, JobIDs: body.JobIDs, Limit: maxQueueRows,
 		Name: body.NameMatch, Workspace: body.WorkspaceMatch, User: body.UserMatch, SortBy: body.SortBy, Ascending: strings.EqualFold(body.SortOrder, "asc"),
+		Infra: body.Infra, Now: time.Now(),
 	}
 	if body.PoolMatch != "" {
 		q.JobIDs = []int{0} // no job is in a pool

@@ -14,6 +14,7 @@ func (t table) routes() {
 	t.siteRoutes()
 	t.clusterRoutes()
 	t.jobRoutes()
+	t.logRoutes()
 	t.poolRoutes()
 	t.accountRoutes()
 	t.workspaceRoutes()
@@ -100,6 +101,8 @@ func (t table) jobRoutes() {
 	t.add("POST /jobs/queue/v2", viewers(nothing), bind(s.jobsQueue("sky.jobs.queue_v2", false)))
 	t.add("POST /jobs/cancel", users(aJob).as("job.cancel"), read(s, "sky.jobs.cancel", s.cancelManaged))
 	t.add("POST /jobs/events", viewers(aJob), read(s, "sky.jobs.events", s.jobEvents))
+	t.add("POST /jobs/detail", viewers(aJob), read(s, "aloft.jobs.detail", s.jobDetail))
+	t.add("POST /jobs/task_file", viewers(aJob), read(s, "aloft.jobs.task_file", s.jobTaskFile))
 	t.add("POST /jobs/logs", viewers(aJob), bind(s.streamManaged))
 	t.add("POST /jobs/wait", viewers(aJob), bind(s.waitForJob))
 }

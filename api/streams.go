@@ -16,6 +16,8 @@ import (
 	"github.com/aloft-run/aloft/internal/store"
 )
 
+const expiredRequestLog = "This log has expired; the setting api_server.requests_retention_hours says how long a launch's log is kept."
+
 // view is the part of a log that a client asks for.
 type view struct {
 	follow *bool // nil is true
@@ -126,7 +128,7 @@ func (s *server) streamProvision(c echo.Context, body rest.ProvisionLogsBody) er
 	c.Response().Header().Set(rest.HeaderClusterHash, cluster.ID)
 	if _, err := s.Store.Request(c.Request().Context(), cluster.LaunchRequest); domain.KindOf(err) == domain.ErrNotFound {
 		return s.stream(c, domain.RequestLog(cluster.LaunchRequest), view{}, func(context.Context) ([]logs.Part, bool, error) {
-			return []logs.Part{{Line: "This log has expired; the setting api_server.requests_retention_hours says how long a launch's log is kept."}}, true, nil
+			return []logs.Part{{Line: expiredRequestLog}}, true, nil
 		})
 	}
 	c.Response().Header().Set(rest.HeaderStreamRequestID, cluster.LaunchRequest)

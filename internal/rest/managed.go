@@ -40,6 +40,7 @@ type JobsQueueBody struct {
 	WorkspaceMatch string   `json:"workspace_match,omitempty"`
 	PoolMatch      string   `json:"pool_match,omitempty"`
 	UserMatch      string   `json:"user_match,omitempty"` // needs AllUsers
+	Infra          string   `json:"infra,omitempty"`      // ours: where a task runs or last ran, as KIND[/SITE[/ZONE]]
 	Fields         []string `json:"fields,omitempty"`
 	Limit          *int     `json:"limit,omitempty"` // rows; nil is the most, 10,000
 	Page           *int     `json:"page,omitempty"`  // from 1; needs Limit

@@ -14,6 +14,7 @@ import (
 	"github.com/aloft-run/aloft/internal/logs"
 	"github.com/aloft-run/aloft/internal/poolcatalog"
 	"github.com/aloft-run/aloft/internal/rbac"
+	"github.com/aloft-run/aloft/internal/temporalclient"
 	"github.com/aloft-run/aloft/internal/temporalserver"
 	"github.com/aloft-run/aloft/internal/version"
 )
@@ -66,7 +67,7 @@ func (p *process) setUpAPI(d *door, back backOffice) error {
 		Fleet: back.fleet, Links: back.links, Prompts: back.prompts, Pools: poolcatalog.Catalog{Store: p.db, UserHome: userHome},
 		Blocklist: append(blocklist, p.plugins.Blocklist...), Plugins: p.plugins, Auth: d.callers, HostNames: d.ports.hostNames,
 		Metrics: p.measured, Health: p.health, MaxSSHSessions: int(p.settings.APIServer.MaxSSHSessions),
-		TemporalUI: p.temporal.ui, TemporalUIPath: temporalserver.UIPath, Log: p.log,
+		TemporalUI: p.temporal.ui, TemporalUIPath: temporalserver.UIPath, TemporalNamespace: temporalclient.Namespace(p.settings.Temporal), Log: p.log,
 	})
 	if err != nil {
 		return err

@@ -3,10 +3,12 @@ package store
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/metrics"
@@ -21,9 +23,13 @@ type TaskQuery struct {
 	Statuses     []domain.TaskStatus
 	// These match part of the job's, the workspace's and the user's name.
 	Name, Workspace, User string
-	SortBy                string // one of [TaskSortKeys]
-	Ascending             bool
-	Limit, Offset         int
+	// Infra is where a task runs or last ran: a kind, perhaps with its site, perhaps with its zone.
+	Infra string
+	// Now, if it is set, has the present attempts count toward a duration.
+	Now           time.Time
+	SortBy        string // one of [TaskSortKeys]
+	Ascending     bool
+	Limit, Offset int
 }
 
 var taskSorts = map[string]string{
@@ -77,11 +83,45 @@ func (q TaskQuery) filter() (f *filter, counted bool) {
 	if q.Name != "" {
 		f.and("t.job_name LIKE ?", likely(q.Name)).and(contains("t.job_name"), q.Name)
 	}
+	if q.Infra != "" {
+		q.andPlaced(f)
+	}
 	if q.SkipFinished {
 		f.and("t.job_id IN (SELECT m.id FROM managed_jobs m WHERE " + openJob + ")")
 	}
 	andIn(f, "t.job_id", q.JobIDs)
 	return f, len(f.conditions) == before
+}
+
+// andPlaced requires a placement's JSON, which begins with its kind, site and zone, to begin with those of q.Infra.
+// A site's name may hold slashes, as a Kubernetes context's often does, so the last part is tried as a zone and as part of that.
+func (q TaskQuery) andPlaced(f *filter) {
+	field := func(name, value string) string {
+		quoted, _ := json.Marshal(value) // a string always encodes
+		return `"` + name + `":` + string(quoted) + `,`
+	}
+	kind, site, _ := strings.Cut(q.Infra, "/")
+	start := "{" + field("kind", strings.ToLower(kind))
+	if site != "" {
+		start += field("site", site)
+	}
+	const begins, beyond = "t.placement > ? AND t.placement < ?", "~" // a quote comes next
+	if i := strings.LastIndex(site, "/"); i >= 0 {
+		zoned := "{" + field("kind", strings.ToLower(kind)) + field("site", site[:i]) + field("zone", site[i+1:])
+		f.and(begins+" OR "+begins, start, start+beyond, zoned, zoned+beyond)
+		return
+	}
+	f.and(begins, start, start+beyond)
+}
+
+// sortKey is what the tasks are ordered by, before their jobs' ids.
+func (q TaskQuery) sortKey() string {
+	key := taskSorts[cmp.Or(q.SortBy, "job_id")]
+	if key == "t.ran" && !q.Now.IsZero() { // by the second, so that the statement stays the same for a while
+		now := strconv.FormatInt(q.Now.Truncate(time.Second).Add(time.Second).UnixMicro(), 10)
+		return "t.ran + CASE t.status WHEN 'RUNNING' THEN (" + now + " - t.resumed_at) * 1000 ELSE 0 END"
+	}
+	return key
 }
 
 // Tasks returns a page of managed tasks.
@@ -123,7 +163,7 @@ func (s *Store) Tasks(ctx context.Context, q TaskQuery) (page TaskPage, err erro
 	if q.Ascending {
 		direction = " ASC"
 	}
-	keys := slices.Compact([]string{taskSorts[cmp.Or(q.SortBy, "job_id")], "t.job_id"})
+	keys := slices.Compact([]string{q.sortKey(), "t.job_id"})
 	order := " ORDER BY " + strings.Join(keys, direction+", ") + direction + ", t.position"
 	// The page is found in an index, and only its rows are read whole. Knowing how many there are ends the search early.
 	page.Rows, err = all(db, taskColumns, `SELECT `+jobColumns+` FROM (SELECT t.job_id, t.position FROM managed_tasks t`+f.String()+order+
