@@ -136,7 +136,7 @@ func (s *server) health(c echo.Context) error {
 		Status: rest.Healthy, APIVersion: strconv.Itoa(rest.APIVersion), Version: version.Version, VersionOnDisk: version.Version,
 		Commit: version.Commit, BasicAuthEnabled: s.takesPasswords(c), ServiceAccountTokenEnabled: s.Auth.Settings.TakesServiceAccounts(),
 	}
-	cred, err := s.Auth.Identify(c.Request())
+	cred, err := s.identify(c.Request())
 	err = s.turnAway(c, err)
 	switch refused, ok := errors.AsType[*echo.HTTPError](err); {
 	case err == nil:

@@ -53,7 +53,7 @@ func (t table) accountRoutes() {
 }
 
 func (s *server) authenticate(next echo.HandlerFunc) echo.HandlerFunc {
-	return s.admit(s.Auth.Identify, next)
+	return s.admit(s.identify, next)
 }
 
 // admit runs a call for as long as its credential holds. When that ends, so does the call's context.
@@ -117,9 +117,9 @@ func (s *server) takesPasswords(c echo.Context) bool {
 	return some && s.Auth.Settings.TakesPasswords()
 }
 
-// challenge says how to sign in. Basic makes a browser ask for a password.
+// challenge says how to sign in. Basic makes a browser ask for a password, which the dashboard does itself.
 func (s *server) challenge(c echo.Context) {
-	if s.takesPasswords(c) {
+	if sessionKey(c.Request()) == "" && s.takesPasswords(c) {
 		c.Response().Header().Add(echo.HeaderWWWAuthenticate, `Basic realm="Aloft", charset="UTF-8"`)
 	}
 	c.Response().Header().Add(echo.HeaderWWWAuthenticate, `Bearer realm="Aloft"`)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/labstack/echo/v4"
@@ -45,7 +46,11 @@ func (s *server) signIn(c echo.Context) error {
 		Name: sessionCookie, Value: session, Path: s.TemporalUIPath,
 		MaxAge: int(sessionLife.Seconds()), HttpOnly: true, Secure: c.Scheme() == "https", SameSite: http.SameSiteLaxMode,
 	})
-	return c.Redirect(http.StatusSeeOther, s.TemporalUIPath+"/")
+	next := s.TemporalUIPath + "/"
+	if asked := c.QueryParam("next"); strings.HasPrefix(asked, next) {
+		next = asked
+	}
+	return c.Redirect(http.StatusSeeOther, next)
 }
 
 // identifyBrowser takes a session in place of a credential. A session lasts no longer than the credential that began it.

@@ -66,6 +66,7 @@ func foreign(r *http.Request) bool {
 // opensPage reports whether a call only opens something that changes nothing, as after a link or a proxy's sign-in page.
 func (s *server) opensPage(r *http.Request) bool {
 	path, destination := r.URL.Path, r.Header.Get("Sec-Fetch-Dest")
+	within := func(root string) bool { return path == root || strings.HasPrefix(path, root+"/") }
 	return r.Method == http.MethodGet && r.Header.Get(echo.HeaderOrigin) == "" && (destination == "" || destination == "document") &&
-		(path == "/api/health" || path == signInPath || path == s.TemporalUIPath || strings.HasPrefix(path, s.TemporalUIPath+"/"))
+		(path == "/" || path == "/api/health" || path == signInPath || within(s.TemporalUIPath) || within(rest.PathDashboard) && path != rest.PathSession)
 }

@@ -19,6 +19,7 @@ func (t table) routes() {
 	t.accountRoutes()
 	t.workspaceRoutes()
 	t.loginRoutes()
+	t.dashboardRoutes()
 	t.pluginRoutes()
 	t.openAPIRoutes()
 }

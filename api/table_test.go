@@ -42,7 +42,10 @@ func TestEveryRouteHasARuleAndKeepsToIt(t *testing.T) {
 		require.False(t, r.least == domain.RoleViewer && r.action != "" && r.about != aUser && r.about != aToken && r.about != ownToken,
 			"%s changes something, and is open to viewers", route)
 	}
-	require.ElementsMatch(t, []string{"GET /api/health", "GET /livez", "GET /readyz"}, open, "these answer anyone")
+	require.ElementsMatch(t, []string{
+		"GET /api/health", "GET /livez", "GET /readyz",
+		"GET /", "GET /dashboard", "GET /dashboard/*", "GET /dashboard/assets/*", "GET /dashboard/session", "DELETE /dashboard/session",
+	}, open, "these answer anyone")
 }
 
 // probe is a call about one of bob's things.

@@ -29,13 +29,14 @@ func (s *server) listUsers(c echo.Context) error {
 	return c.JSON(http.StatusOK, rows)
 }
 
-func whoAmI(c echo.Context) error {
-	cred := credential(c)
+func whoAmI(c echo.Context) error { return c.JSON(http.StatusOK, callerRow(credential(c))) }
+
+func callerRow(cred auth.Credential) rest.Caller {
 	me := rest.Caller{ID: cred.User.ID, Name: cred.User.Name, Role: cred.User.Role, Credential: cred.String(), ExpiresAt: unixOrNull(cred.Token.ExpiresAt)}
 	if cred.Token.Kind != domain.TokenLocal {
 		me.TokenID = cred.Token.ID
 	}
-	return c.JSON(http.StatusOK, me)
+	return me
 }
 
 func (s *server) createUser(c echo.Context, body rest.UserCreateBody) (err error) {

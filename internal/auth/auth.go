@@ -64,6 +64,9 @@ func (r *Refusal) Error() string { return r.Reason }
 var ErrAnonymous = &Refusal{Reason: "this call needs a valid token; run `aloft api login`, or send `Authorization: Bearer TOKEN`, " +
 	"with the token that `aloft api token` prints on the server's machine"}
 
+// ErrNoPasswords refuses a password on a server that takes none.
+var ErrNoPasswords = &Refusal{Reason: "this server takes no passwords (auth.basic is false); use a token", Method: ByPassword}
+
 // Options is what an [Authenticator] works on.
 type Options struct {
 	Store    *store.Store
@@ -96,11 +99,7 @@ func (a *Authenticator) Identify(r *http.Request) (Credential, error) {
 	names := r.Header.Values(a.Settings.Proxy.UserHeader())
 	switch basic := strings.EqualFold(scheme, "Basic"); {
 	case strings.EqualFold(scheme, "Bearer"):
-		c, err := a.byToken(r.Context(), store.HashSecret(strings.TrimSpace(secret)))
-		if err == nil && c.Token.Kind != domain.TokenLocal {
-			a.uses.note(c.Token.ID)
-		}
-		return c, err
+		return a.ByToken(r.Context(), secret)
 	case r.Header.Get(headerMode) == "token":
 		return Credential{}, ErrAnonymous
 	case basic && a.Settings.TakesPasswords():
@@ -109,12 +108,21 @@ func (a *Authenticator) Identify(r *http.Request) (Credential, error) {
 	case len(names) > 0 && a.fromProxy(r):
 		return a.byProxy(r.Context(), names)
 	case basic:
-		return Credential{}, &Refusal{Reason: "this server takes no passwords (auth.basic is false); use a token", Method: ByPassword}
+		return Credential{}, ErrNoPasswords
 	case len(names) > 0:
 		return Credential{}, &Refusal{Method: ByProxy, Reason: fmt.Sprintf("%s is believed only from auth.proxy.trusted_addresses, which lacks %s; use a token",
 			a.Settings.Proxy.UserHeader(), peer(r))}
 	}
 	return Credential{}, ErrAnonymous
+}
+
+// ByToken checks a token that came with a call.
+func (a *Authenticator) ByToken(ctx context.Context, secret string) (Credential, error) {
+	c, err := a.byToken(ctx, store.HashSecret(strings.TrimSpace(secret)))
+	if err == nil && c.Token.Kind != domain.TokenLocal {
+		a.uses.note(c.Token.ID)
+	}
+	return c, err
 }
 
 func (a *Authenticator) byToken(ctx context.Context, hash string) (Credential, error) {

@@ -17,7 +17,9 @@ type PassKind string
 // The kinds of pass.
 const (
 	SignInLink     PassKind = "link" // it works once
-	BrowserSession PassKind = "session"
+	BrowserSession PassKind = "session" // for Temporal's UI
+	// DashboardSession has a code of twice the length, so that either half is a secret.
+	DashboardSession PassKind = "dashboard"
 )
 
 // ErrNoPass refuses a code that is unknown, used or too old, or whose credential has ended.
@@ -41,6 +43,9 @@ func (a *Authenticator) IssuePass(ctx context.Context, kind PassKind, c Credenti
 		return "", err
 	}
 	code := rand.Text()
+	if kind == DashboardSession {
+		code += rand.Text()
+	}
 	return code, a.Store.AddPass(ctx, kind.stored(code), text, time.Now().Add(life))
 }
 
@@ -70,4 +75,13 @@ func (a *Authenticator) RedeemPass(ctx context.Context, kind PassKind, code stri
 		}
 	}
 	return c, nil
+}
+
+// EndPass makes a code useless, if it was of any use.
+func (a *Authenticator) EndPass(ctx context.Context, kind PassKind, code string) error {
+	text, err := a.Store.Pass(ctx, kind.stored(code))
+	if err == nil && text != nil {
+		_, err = a.Store.SpendPass(ctx, kind.stored(code))
+	}
+	return err
 }

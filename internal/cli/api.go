@@ -5,11 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"runtime"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -211,48 +207,4 @@ func (a *app) apiTokenCommand() *cobra.Command {
 	}
 	a.outputFlag(cmd)
 	return cmd
-}
-
-func (a *app) apiUICommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "ui",
-		Short: "Open Temporal's web UI",
-		Long:  "Print a link that signs in to Temporal's web UI, once and within a minute. On a terminal with a display, open it too.",
-		Args:  needs(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := a.connect(); err != nil {
-				return err
-			}
-			link, err := a.client.UILink(cmd.Context())
-			if err != nil {
-				return err
-			}
-			if a.output.json {
-				return printJSON(a.console, map[string]string{"url": link})
-			}
-			if isTerminal(a.stdout) {
-				if err := openBrowser(link); err != nil {
-					a.warn("cannot open a browser: %v; open the link yourself", err)
-				}
-			}
-			return a.print("%s", link)
-		},
-	}
-	a.outputFlag(cmd)
-	return cmd
-}
-
-// openBrowser does nothing where the user would not see the browser.
-func openBrowser(link string) error {
-	var cmd *exec.Cmd
-	switch {
-	case runtime.GOOS == "darwin" && os.Getenv("SSH_CONNECTION") == "":
-		cmd = exec.Command("open", link)
-	case runtime.GOOS != "darwin" && (os.Getenv("DISPLAY") != "" || os.Getenv("WAYLAND_DISPLAY") != ""):
-		cmd = exec.Command("xdg-open", link)
-	default:
-		return nil
-	}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // the browser outlives this terminal
-	return cmd.Start()
 }

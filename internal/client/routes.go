@@ -122,10 +122,10 @@ func (c *Client) CancelRequests(ctx context.Context, body rest.CancelRequestsBod
 	return do[[]string](ctx, c, call{method: http.MethodPost, path: "/api/cancel", body: body, key: uuid.NewString()})
 }
 
-// UILink returns a URL that signs a browser in to Temporal's UI.
-func (c *Client) UILink(ctx context.Context) (link string, err error) {
+// SignInLink returns the URL, which signs a browser in, that a route makes.
+func (c *Client) SignInLink(ctx context.Context, route string) (link string, err error) {
 	err = c.retry(ctx, func(target Target) error {
-		signIn, err := exchange[rest.SignIn](ctx, c, target, post("/api/ui_link", struct{}{}))
+		signIn, err := exchange[rest.SignIn](ctx, c, target, post(route, struct{}{}))
 		link = target.Endpoint + onServer(signIn.Path)
 		return err
 	})

@@ -106,8 +106,8 @@ type CancelRequestsBody struct {
 	UserID     string   `json:"user_id,omitempty"`
 }
 
-// SignIn is the result of POST /api/ui_link (ours): a path on the server that,
-// opened in a browser within a minute and once, signs in and shows Temporal's UI.
+// SignIn is the result of POST /api/ui_link and [PathDashboardLink] (ours): a path on the server that,
+// opened in a browser within a minute and once, signs in and shows Temporal's UI or the dashboard.
 type SignIn struct {
 	Path string `json:"path"`
 }

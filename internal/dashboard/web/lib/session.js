@@ -1,0 +1,36 @@
+// Who is signed in, and what the server takes to sign in.
+import { call, get, post, setSessionKey } from './api.js';
+
+const path = '/dashboard/session';
+
+/** The person: {id, name, role, isAdmin, canAct}. One who cannot act is a viewer. */
+export const me = {};
+
+/** The server: {version, passwords}, and whether a session of ours, not a proxy, says who calls. */
+export const server = {};
+
+/** Asks the server who we are, and reports whether that is anyone. */
+export async function identify() {
+  const { user, ...rest } = await get(path);
+  Object.assign(server, rest);
+  if (user) Object.assign(me, user, { isAdmin: user.role === 'admin', canAct: user.role !== 'viewer' });
+  return Boolean(user);
+}
+
+/** Begins a session with {code}, {token} or {username, password}. */
+export async function signIn(proof) {
+  setSessionKey((await post(path, proof)).key);
+  await identify();
+}
+
+export async function signOut() {
+  await call('DELETE', path);
+  setSessionKey();
+  location.reload();
+}
+
+/** Opens a path of Temporal's UI, which has a session of its own, in a new tab. It is for admins. */
+export async function openTemporal(next) {
+  const link = await post('/api/ui_link');
+  open(`${link.path}&${new URLSearchParams({ next })}`, '_blank', 'noopener');
+}
