@@ -36,7 +36,7 @@ func TestSigningInAndOut(t *testing.T) {
 	b.Do(chromedp.Navigate(link))
 	b.See("[role=alert]", "That link has been used", "aloft dashboard")
 
-	b.Visit("clusters")
+	b.Visit("jobs?name=x")
 	b.Fill("Name", "vic")
 	b.Fill("Password", "not the password")
 	b.Press(kb.Enter)
@@ -44,7 +44,8 @@ func TestSigningInAndOut(t *testing.T) {
 	b.Fill("Password", harness.Password)
 	b.Press(kb.Enter)
 	b.See(".account", "vic", "viewer")
-	b.See("nav [aria-current]", "Clusters")
+	b.See("nav [aria-current]", "Jobs")
+	require.Equal(t, "?name=x", chromium.Eval[string](b, "location.search"), "signing in keeps the address")
 	require.Equal(t, []string{"Jobs", "Clusters", "Infrastructure", "Usage", "Tokens"}, b.Controls("nav"))
 
 	b.Click("Sign out")
