@@ -17,8 +17,9 @@ import (
 	"github.com/aloft-run/aloft/internal/filesync"
 )
 
-// Patience is how long any one wait may last, unless [World.Patience] says otherwise.
-const Patience = time.Minute
+// Patience is how long any one wait may last, unless [World.Patience] says otherwise. It only keeps a broken
+// test from hanging: beside the other tests on two cores, a recovery of two pods has taken over a minute.
+const Patience = 4 * time.Minute
 
 // T is the part of testing.T that the harness needs, so that a program can use it too.
 type T interface {

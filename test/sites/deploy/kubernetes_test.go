@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -83,7 +82,6 @@ func tryManifests(t *testing.T, image string) {
 	require.Equal(t, "2 2", in.kubectl("get", "deployments", "--output=jsonpath={.items[*].status.readyReplicas}"))
 
 	w := harness.New(t)
-	w.Patience = 2 * time.Minute
 	service := in.site.Reach(in.kubectl("get", "service/aloft-api", "--output=jsonpath={.spec.clusterIP}:{.spec.ports[0].port}"))
 	login := w.StartOnTerminal("api", "login", "-e", "http://"+service, "--username", "ada")
 	login.Expect("assword")
@@ -104,14 +102,14 @@ func tryManifests(t *testing.T, image string) {
 	require.Len(t, old, 4)
 	in.kubectl("rollout", "restart", "deployment/aloft-api", "deployment/aloft-worker")
 	in.awaitRollout()
-	in.kubectl(append([]string{"wait", "--for=delete", "--timeout=1m"}, old...)...)
+	in.kubectl(append([]string{"wait", "--for=delete", "--timeout=3m"}, old...)...)
 	shell := w.Command("ssh", "-F", filepath.Join(w.AloftHome, "ssh_config"), "dev", "hostname; touch /tmp/go")
 	require.Equal(t, pod+"\n", w.Spawn(shell).Exits(0).Stdout)
 	launch.Expect("the end")
 	require.Equal(t, 1, strings.Count(launch.Exits(0).Stdout, "by way of the bucket"))
 
 	w.Run("down", "-y", "dev")
-	in.site.Kubectl("--namespace", "aloft-jobs", "wait", "--for=delete", "pod/"+pod)
+	in.site.Kubectl("--namespace", "aloft-jobs", "wait", "--for=delete", "--timeout=3m", "pod/"+pod)
 	require.Equal(t, "1 1", in.kubectl("get", "poddisruptionbudgets", "--output=jsonpath={.items[*].status.disruptionsAllowed}"))
 	answer, _ := in.site.Try("auth", "can-i", "create", "pods", "--namespace", "aloft", "--as", "system:serviceaccount:aloft:aloft-worker")
 	require.Equal(t, "no", answer, "a task could mount the key")

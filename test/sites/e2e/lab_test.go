@@ -21,7 +21,7 @@ import (
 
 func TestMain(m *testing.M) {
 	defer harness.RemoveBuilt()
-	_ = flag.Set("test.parallel", "8") // they mostly wait for Slurm; the command line still wins
+	_ = flag.Set("test.parallel", "6") // they mostly wait for Slurm; the command line still wins
 	m.Run()
 }
 
@@ -47,7 +47,7 @@ func newLabWith(t *testing.T, port int, shell string) *lab {
 	l.user = l.site.AddUser(shell, "bastion", "c1", "c2", "c3")
 	t.Cleanup(func() { // after the world has taken its clusters down
 		defer l.site.Exec("login", "scancel", "--user", l.user.Name)
-		require.Eventually(t, func() bool { return l.squeue("%i") == "" }, 20*time.Second, 200*time.Millisecond, "an allocation was left behind")
+		require.Eventually(t, func() bool { return l.squeue("%i") == "" }, harness.Patience, 200*time.Millisecond, "an allocation was left behind")
 	})
 	l.World = harness.New(t)
 	l.usePort(port)

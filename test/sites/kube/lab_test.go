@@ -18,7 +18,7 @@ import (
 
 func TestMain(m *testing.M) {
 	defer harness.RemoveBuilt()
-	_ = flag.Set("test.parallel", "5") // they mostly wait for the kubelets; the command line still wins
+	_ = flag.Set("test.parallel", "4") // they mostly wait for the kubelets; the command line still wins
 	m.Run()
 }
 
@@ -90,7 +90,7 @@ func (l *lab) left() string {
 
 // awaitEmpty allows for a managed job's clean-up, and for the garbage collector.
 func (l *lab) awaitEmpty() {
-	for start := time.Now(); l.left() != "" && time.Since(start) < 20*time.Second; {
+	for start := time.Now(); l.left() != "" && time.Since(start) < harness.Patience; {
 		time.Sleep(200 * time.Millisecond)
 	}
 	require.Empty(l.t, l.left(), "something was left behind")

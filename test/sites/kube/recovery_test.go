@@ -83,7 +83,6 @@ func TestRecoveryFromALostNode(t *testing.T) {
 	launch := l.firstLife()
 	require.Equal(t, "node2 node2", l.kubectl("get", "pods", "--output=jsonpath={.items[*].spec.nodeName}"))
 	l.site.KillNode(2)
-	l.Patience *= 2
 	l.recovers(launch, "node node2 was lost with pod ")
 }
 
@@ -123,7 +122,7 @@ func TestAJobEndsWhileTheServerIsAway(t *testing.T) {
 	l.KillServer()
 	pod := l.pods()[0]
 	l.tell(pod)
-	l.kubectl("wait", "--for=jsonpath={.status.phase}=Succeeded", "pod/"+pod)
+	l.kubectl("wait", "--timeout=3m", "--for=jsonpath={.status.phase}=Succeeded", "pod/"+pod)
 	require.Contains(t, l.kubectl("get", "pod", pod, "--output=jsonpath={..terminated.message}"), `"exit_code":9`)
 
 	l.StartServer()

@@ -64,7 +64,7 @@ func TestPodsComeAllOrNone(t *testing.T) {
 
 	l.settings("")
 	l.kubectl("create", "quota", "few", "--hard=pods=1")
-	l.kubectl("wait", "--for=jsonpath={.status.used.pods}=0", "quota/few")
+	l.kubectl("wait", "--timeout=3m", "--for=jsonpath={.status.used.pods}=0", "quota/few")
 	said = l.fails("--num-nodes", "2")
 	require.Contains(t, said, "exceeded quota: few")
 	require.Contains(t, said, "--retry-until-up")

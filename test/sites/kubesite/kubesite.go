@@ -124,7 +124,7 @@ func (s *Site) Namespace() string {
    roleRef: {kind: ClusterRole, name: edit, apiGroup: rbac.authorization.k8s.io}, subjects: [{kind: User, name: tenant}]}]}`, name),
 		"create", "--validate=false", "--filename=-")
 	s.t.Cleanup(func() { s.Kubectl("delete", "namespace", name, "--wait=false") })
-	s.Kubectl("--namespace", name, "wait", "--for=create", "serviceaccount/default", "configmap/kube-root-ca.crt")
+	s.Kubectl("--namespace", name, "wait", "--timeout=3m", "--for=create", "serviceaccount/default", "configmap/kube-root-ca.crt")
 	return name
 }
 

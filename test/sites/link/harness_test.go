@@ -27,7 +27,7 @@ import (
 )
 
 const (
-	patience = time.Minute // only keeps a broken test from hanging
+	patience = 3 * time.Minute // only keeps a broken test from hanging
 	look     = 20 * time.Millisecond
 )
 

@@ -176,7 +176,7 @@ func (l *lab) untouched(u site.User, hosts ...string) (check func()) {
 			// sshd takes a moment to end a session.
 			require.EventuallyWithT(l.t, func(t *assert.CollectT) {
 				assert.Equal(t, before[host], l.footprint(host, u), "left on %s", host)
-			}, 20*time.Second, 100*time.Millisecond)
+			}, harness.Patience, 100*time.Millisecond)
 		}
 	}
 }

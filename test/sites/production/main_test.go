@@ -9,7 +9,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/aloft-run/aloft/test/harness"
 )
@@ -25,7 +24,6 @@ func TestMain(m *testing.M) {
 func newWorld(t *testing.T) *harness.World {
 	t.Parallel()
 	w := harness.New(t)
-	w.Patience = 2 * time.Minute
 	w.Script("nvidia-smi", "echo '0, NVIDIA A100-SXM4-40GB'")
 	return w
 }

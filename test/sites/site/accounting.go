@@ -33,7 +33,7 @@ func (s *Site) EnforceAccounts() {
 	require.Eventually(s.t, func() bool {
 		clusters, _ := s.Try("login", "sacctmgr", "--noheader", "--parsable2", "show", "cluster", "format=cluster")
 		return clusters == "site"
-	}, time.Minute, 100*time.Millisecond, "the controller did not register")
+	}, 3*time.Minute, 100*time.Millisecond, "the controller did not register")
 }
 
 // Sacctmgr changes the accounting database.

@@ -42,5 +42,5 @@ func (s *Site) restartSlurm(files map[string]string, edit *strings.Replacer) {
 	require.Eventually(s.t, func() bool {
 		idle, _ := s.Try("login", "sinfo", "--noheader", "--partition=main", "--format=%t %N")
 		return idle == "idle c[1-3]"
-	}, time.Minute, 100*time.Millisecond, "the nodes did not come back")
+	}, 3*time.Minute, 100*time.Millisecond, "the nodes did not come back")
 }

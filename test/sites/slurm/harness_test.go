@@ -33,7 +33,7 @@ import (
 	"github.com/aloft-run/aloft/test/sites/site"
 )
 
-const patience = 90 * time.Second
+const patience = 3 * time.Minute
 
 var (
 	agentPath string
