@@ -63,7 +63,7 @@ func (s *server) managedLog(c echo.Context) (logSource, error) {
 	}
 	name, meant := fmt.Sprint("job-", job.ID), rest.JobsLogsBody{Attempt: int(attempt)}
 	if task := c.QueryParam("task"); task != "" {
-		meant.Task = new(rest.TaskRef(task))
+		meant.Task = new(rest.TaskKey(task))
 	}
 	tasks, err := tasksMeant(job, meant)
 	if controller {

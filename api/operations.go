@@ -211,3 +211,19 @@ func serverOperations() operations {
 			Count("limit", "From 1 to 10,000; 100 by default"),
 	}
 }
+
+func logOperations() operations {
+	window := func(summary string) openapi.Operation {
+		return openapi.Plain[none, rest.LogWindow](summary).Count("from", "The lines from this offset on").
+			Count("before", "The last lines before this offset; with neither, the log's last").Count("limit", "From 1 to 2,000 lines; 200 by default").
+			Text("search", "Only the lines that hold this, in any case").Count("rank", "Without the lines of other ranks").
+			Count("known_size", "While the log has this size and may grow, wait up to 20 s").Flag("download", "The whole log as text, in place of the JSON")
+	}
+	return operations{
+		"GET /log/job/:job": window("Read lines of a managed job's log").Text("task", "A name or an index; by default all").
+			Count("attempt", "By default all").Flag("controller", "Its waits, launches and recoveries, in place of its output"),
+		"GET /log/cluster/:cluster/:job": window("Read lines of the log of a cluster's job").Note("`cluster` is its `cluster_hash`."),
+		"GET /log/provision/:cluster":    window("Read lines of the log of a cluster's latest launch or start").Note("`cluster` is its `cluster_hash`."),
+		"GET /log/request/:request":      window("Read lines of a request's log"),
+	}
+}

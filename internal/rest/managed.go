@@ -134,9 +134,6 @@ const MarkAttempt = "── "
 // TaskKey is a task's name or index, written as a JSON string or number.
 type TaskKey string
 
-// TaskRef is [TaskKey].
-type TaskRef = TaskKey
-
 // UnmarshalJSON reads either.
 func (t *TaskKey) UnmarshalJSON(data []byte) error {
 	*t = TaskKey(strings.Trim(string(data), `"`)) // a task's name needs no escapes

@@ -1,27 +1,126 @@
-// The managed jobs.
-import { post } from '../lib/api.js';
-import { h } from '../lib/dom.js';
-import { ago } from '../lib/format.js';
+// The list of managed jobs. The server filters, sorts, counts and pages it, and the address holds the choices.
+import { get, post } from '../lib/api.js';
+import { h, patch } from '../lib/dom.js';
+import { ago, duration } from '../lib/format.js';
+import { checkbox, searchBox } from '../lib/forms.js';
 import { live } from '../lib/live.js';
-import { href } from '../lib/router.js';
+import { href, navigate, setQuery } from '../lib/router.js';
+import { me } from '../lib/session.js';
 import { empty } from '../lib/states.js';
-import { table } from '../lib/table.js';
-import { badge, card, pageHead } from '../lib/ui.js';
+import { pager, table } from '../lib/table.js';
+import { badge, card, choices, pageHead, toneOf } from '../lib/ui.js';
 
-const columns = [
-  { label: 'ID', cell: (job) => job.job_id },
-  { label: 'Name', class: 'grow', cell: (job) => h('a', { class: 'row-link', href: href('jobs', job.job_id) }, job.job_name) },
-  { label: 'Status', cell: (job) => badge(job.status) },
-  { label: 'Submitted', class: 'wide', cell: (job) => ago(job.submitted_at) },
+const size = 50;
+const filters = ['status', 'name', 'user', 'workspace', 'infra', 'mine'];
+const sorts = ['job_id', 'name', 'status', 'user', 'workspace', 'duration', 'recoveries'];
+const groups = {
+  running: { label: 'Running', statuses: ['RUNNING'] },
+  waiting: { label: 'Waiting', statuses: ['PENDING', 'STARTING'] },
+  recovering: { label: 'Recovering', statuses: ['RECOVERING'] },
+  succeeded: { label: 'Succeeded', statuses: ['SUCCEEDED'] },
+  failed: { label: 'Failed', statuses: ['FAILED', 'FAILED_SETUP', 'FAILED_PRECHECKS', 'FAILED_NO_RESOURCE', 'FAILED_CONTROLLER'] },
+  cancelled: { label: 'Cancelled', statuses: ['CANCELLED', 'CANCELLING'] },
+};
+
+/** The choices in an address, with whatever makes no sense left out. */
+function readState(query) {
+  const state = Object.fromEntries(filters.map((name) => [name, query.get(name) ?? '']));
+  const page = Number(query.get('page'));
+  return {
+    ...state,
+    status: Object.hasOwn(groups, state.status) ? state.status : '',
+    sort: sorts.includes(query.get('sort')) ? query.get('sort') : '',
+    order: query.get('order') === 'asc' ? 'asc' : '',
+    page: Number.isInteger(page) && page > 1 && page < 1e9 ? page : '',
+  };
+}
+
+const load = (state, signal) => post('/jobs/queue/v2', {
+  all_users: !state.mine, statuses: groups[state.status]?.statuses, name_match: state.name, user_match: state.mine ? '' : state.user,
+  workspace_match: state.workspace, infra: state.infra, sort_by: state.sort, sort_order: state.order, limit: size, page: state.page || 1,
+}, { signal });
+
+const mayOpen = (row) => me.isAdmin || row.user_hash === me.id;
+
+function name(row) {
+  const title = mayOpen(row) ? h('a', { class: 'row-link', href: href('jobs', row.job_id) }, row.job_name)
+    : h('span', { title: `Only ${row.user_name} and admins can open this job` }, row.job_name);
+  return h('div', { class: 'job-name' }, title, row.task_name !== row.job_name && h('span', { class: 'muted' }, ` / ${row.task_name}`));
+}
+
+// What a job that is well says of itself repeats its row.
+const details = (row) => row.status !== 'SUCCEEDED' && !/^Attempt \d+ runs on /.test(row.details) && h('span', { class: 'muted', title: row.details }, row.details);
+
+const columns = (rows, state) => [
+  { label: 'ID', sort: 'job_id', descending: true, class: 'num', cell: (row) => h('span', { class: 'muted' }, row.job_id) },
+  { label: 'Name', sort: 'name', cell: name },
+  { label: 'Status', sort: 'status', cell: (row) => badge(row.status) },
+  { label: 'Details', class: 'grow wide', cell: details },
+  { label: 'User', sort: 'user', class: 'wide', cell: (row) => row.user_name },
+  (state.workspace || state.sort === 'workspace' || rows.some((row) => row.workspace !== 'default'))
+    && { label: 'Workspace', sort: 'workspace', class: 'wide', cell: (row) => row.workspace },
+  { label: 'Infra', class: 'wide', cell: (row) => h('div', { class: 'job-place', title: row.infra }, row.infra || h('span', { class: 'muted' }, '–')) },
+  { label: 'Resources', class: 'wide', cell: (row) => row.resources },
+  { label: 'Recoveries', sort: 'recoveries', descending: true, class: 'num wide', cell: (row) => row.recovery_count || h('span', { class: 'muted' }, '–') },
+  { label: 'Ran', sort: 'duration', descending: true, class: 'num', cell: (row) => (row.start_at ? duration(row.job_duration) : h('span', { class: 'muted' }, '–')) },
+  { label: 'Submitted', class: 'num wide', cell: (row) => ago(row.submitted_at) },
 ];
 
-export default function page({ root, signal }) {
-  const jobs = live({
+function statusChoices(counts, state, change) {
+  const sum = (statuses) => statuses.reduce((total, status) => total + (counts[status] ?? 0), 0);
+  const options = Object.entries(groups).map(([value, { label, statuses }]) => (
+    { value, label, count: sum(statuses), tone: sum(statuses) > 0 && toneOf(statuses.at(value === 'waiting' ? -1 : 0)) }));
+  return choices('Status', [{ value: '', label: 'All', count: sum(Object.keys(counts)) }, ...options], state.status, (status) => change({ status }));
+}
+
+function nothing(found, state, change) {
+  if (found.total > 0) return empty('The list ends before this page', 'Go back to its start.', h('button', { onclick: () => change({}) }, 'First page'));
+  if (filters.some((filter) => state[filter])) {
+    return empty('No job matches', 'Names match in part, in the same case. Infra is where a job runs or last ran, as `slurm` or `slurm/SITE`.',
+      h('button', { onclick: () => navigate(href('jobs')) }, 'Clear the filters'));
+  }
+  if (!me.canAct) return empty('No jobs yet', 'Jobs appear here as soon as someone launches one in a workspace that you may enter.');
+  return empty('No jobs yet', 'A managed job gets its own nodes, and starts again if it loses them. Launch one here, or with `aloft jobs launch task.yaml`.',
+    h('a', { class: 'button primary', href: href('launch') }, 'Launch a job'));
+}
+
+function list(found, state, change) {
+  if (!found.jobs.length) return card({}, nothing(found, state, change));
+  return card({ flush: true, class: 'jobs' },
+    table({
+      label: 'Jobs', columns: columns(found.jobs, state), rows: found.jobs, key: (row) => `${row.job_id}/${row.task_id}`,
+      sort: { by: state.sort || 'job_id', descending: !state.order },
+      onsort: ({ by, descending }) => change({ sort: by === 'job_id' ? '' : by, order: descending ? '' : 'asc' }),
+    }),
+    pager({ page: state.page || 1, size, shown: found.jobs.length, total: found.total, go: (page) => { change({ page: page > 1 ? page : '' }); scrollTo(0, 0); } }));
+}
+
+function toolbar(state, change, signal) {
+  const box = (label, filter) => searchBox(label, state[filter], (text) => change({ [filter]: text }));
+  const [user, infra, sites] = [box('User', 'user'), box('Infra', 'infra'), h('datalist', { id: 'job-sites' })];
+  const onchange = ({ target }) => { user.disabled = target.checked; change({ mine: target.checked ? 'true' : '' }); };
+  user.disabled = Boolean(state.mine);
+  infra.setAttribute('list', sites.id);
+  infra.addEventListener('focus', async () => {
+    const known = await get('/sites', {}, { signal }).catch(() => []); // they are only suggestions
+    patch(sites, known.filter((site) => site.enabled).map((site) => h('option', { value: site.infra })));
+  }, { once: true });
+  return h('div', { class: 'toolbar job-filters', role: 'search' },
+    box('Name', 'name'), user, box('Workspace', 'workspace'), infra, sites, me.canAct && checkbox('Only mine', { checked: Boolean(state.mine), onchange }));
+}
+
+export default function jobs({ root, query, signal }) {
+  const state = readState(query);
+  const change = (changes) => {
+    setQuery(Object.assign(state, { page: '' }, changes));
+    view.refresh();
+  };
+  const view = live({
     signal,
-    load: (signal) => post('/jobs/queue/v2', { page: 1, limit: 50 }, { signal }),
-    draw: ({ jobs: rows }) => card({ flush: true }, rows.length
-      ? table({ label: 'Jobs', columns, rows, key: (job) => `${job.job_id}.${job.task_id}` })
-      : empty('No jobs yet', 'Start one with `aloft jobs launch task.yaml`.')),
+    load: (mine) => load(state, mine),
+    draw: (found) => [statusChoices(found.status_counts, state, change), list(found, state, change)],
   });
-  root.append(pageHead({ title: 'Jobs' }), jobs.element);
+  root.append(
+    pageHead({ title: 'Jobs', actions: me.canAct && h('a', { class: 'button primary', href: href('launch') }, 'Launch a job') }),
+    toolbar(state, change, signal), view.element);
 }
