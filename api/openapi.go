@@ -41,6 +41,7 @@ func (t table) described() (routes []openapi.Route) {
 	}
 	add("Clusters", clusterOperations())
 	add("Managed jobs", jobOperations())
+	add("Logs", logOperations())
 	add("Requests", requestOperations())
 	add("Tasks and files", taskOperations())
 	add("Sites", siteOperations())

@@ -59,6 +59,9 @@ func jobOperations() operations {
 		"POST /jobs/events":   openapi.Request[rest.JobsEventsBody, []rest.JobEvent]("List a managed job's changes of status, newest first"),
 		"POST /jobs/logs":     openapi.Stream[rest.JobsLogsBody]("Read or follow a managed job's log"),
 		"POST /jobs/wait":     openapi.Request[rest.JobsWaitBody, rest.JobOutcome]("Wait for a managed job to end").Note("Without `Prefer: wait`, the request's result is the exit code."),
+
+		"POST /jobs/detail":    openapi.Request[rest.ManagedRef, rest.JobDetail]("Tell how each attempt of a managed job went"),
+		"POST /jobs/task_file": openapi.Request[rest.ManagedRef, rest.JobTaskFile]("Show a managed job's task file, with its secrets hidden"),
 	}
 }
 
