@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/labstack/echo/v4"
 
@@ -13,6 +14,8 @@ import (
 	"github.com/aloft-run/aloft/internal/rest"
 	"github.com/aloft-run/aloft/internal/task"
 )
+
+const notChecked = "not checked for you yet; run `aloft check`"
 
 // sitesOf lists a user's sites that a workspace allows. For a kind that they have never had checked, it goes by the server's own check.
 func (s *server) sitesOf(ctx context.Context, user domain.User, w domain.Workspace) ([]domain.Site, error) {
@@ -27,7 +30,7 @@ func (s *server) sitesOf(ctx context.Context, user domain.User, w domain.Workspa
 			slices.ContainsFunc(own, func(x domain.Site) bool { return x.Kind == site.Kind }) {
 			continue
 		}
-		site.NeedsLogin, site.Detail = false, "not checked for you yet; run `aloft check`"
+		site.NeedsLogin, site.Detail = false, notChecked
 		if site.Kind == task.Slurm && user.Role != domain.RoleAdmin { // that the server's account works says nothing of theirs
 			site.Enabled, site.Detail = false, site.Detail+", or add your account with `aloft login "+site.Name+"`"
 		}
@@ -87,7 +90,7 @@ func (s *server) sites(c echo.Context) error {
 	sites = slices.DeleteFunc(sites, func(x domain.Site) bool { return s.Fleet.Removed(caller(c).ID, x) })
 	rows := make([]rest.Site, len(sites))
 	for i, x := range sites {
-		rows[i] = rest.Site{Infra: x.Infra(), Name: x.Name, Enabled: x.Enabled, NeedsLogin: x.NeedsLogin, Detail: x.Detail}
+		rows[i] = rest.Site{Infra: x.Infra(), Name: x.Name, Enabled: x.Enabled, NeedsLogin: x.NeedsLogin, Detail: x.Detail, Unchecked: strings.HasPrefix(x.Detail, notChecked)}
 	}
 	return c.JSON(http.StatusOK, rows)
 }

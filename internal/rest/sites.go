@@ -46,6 +46,8 @@ type Site struct {
 	Enabled    bool   `json:"enabled"`
 	NeedsLogin bool   `json:"needs_login"`
 	Detail     string `json:"detail"`
+	// Unchecked says that the row is from the server's own check, and not from one of the caller's.
+	Unchecked bool `json:"unchecked,omitempty"`
 	// `aloft login` adds these from the site's [Login].
 	Way  Way    `json:"way,omitempty"`
 	User string `json:"user,omitempty"`

@@ -1,4 +1,5 @@
 // Signs in, draws the frame, and says which module shows which address.
+import { watchLogins } from './lib/logins.js';
 import { failure } from './lib/states.js';
 import { addRoute, startRouter } from './lib/router.js';
 import { signedIn } from './lib/signin.js';
@@ -34,6 +35,7 @@ try {
     addNavLink({ label: 'Workspaces', path: 'workspaces', icon: 'folder', group: 'Access' });
     addNavLink({ label: 'Audit log', path: 'audit', icon: 'audit', group: 'Access' });
   }
+  if (me.canAct) watchLogins();
   startRouter(main);
 } catch (error) {
   document.body.replaceChildren(failure(error, () => location.reload()));

@@ -35,12 +35,13 @@ export const keyed = (path, params) => withQuery(path, { ...params, session_key:
 
 /** Returns the Response of a call that succeeded, and throws an ApiError otherwise. */
 export async function call(method, path, { body, headers, signal } = {}) {
+  const json = body !== undefined && !(body instanceof FormData);
   let reply;
   try {
     reply = await fetch(path, {
       method, signal, cache: 'no-store',
-      headers: { 'X-Aloft-Session-Key': sessionKey(), ...(body !== undefined && { 'Content-Type': 'application/json' }), ...headers },
-      body: JSON.stringify(body),
+      headers: { 'X-Aloft-Session-Key': sessionKey(), ...(json && { 'Content-Type': 'application/json' }), ...headers },
+      body: json ? JSON.stringify(body) : body,
     });
   } catch (error) {
     if (signal?.aborted) throw error;

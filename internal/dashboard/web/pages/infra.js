@@ -85,7 +85,8 @@ export default async function show({ root, query, signal }) {
   });
   addEventListener('aloft:login', async ({ detail }) => {
     await view.refresh();
-    askAgain((site) => site.infra === detail);
+    if (data?.sites.some((site) => site.infra === detail && !site.enabled)) view.check('slurm'); // what kept it from use may be mended
+    else askAgain((site) => site.infra === detail);
   }, { signal });
 
   patch(head, pageHead({

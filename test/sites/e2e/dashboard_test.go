@@ -1,0 +1,76 @@
+//go:build sites
+
+package e2e_test
+
+import (
+	"os/exec"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/aloft-run/aloft/test/chromium"
+	"github.com/aloft-run/aloft/test/sites/site"
+)
+
+const hpcCard = `[data-key="slurm/hpc"]`
+
+// answerIn types an answer to the question that the browser shows, or is about to.
+func answerIn(b *chromium.Browser, answer string) {
+	b.Until("a question", `document.activeElement.name === 'answer' && document.activeElement.checkVisibility()`)
+	b.Press(answer)
+	b.Click("Continue")
+}
+
+func TestTheDashboardTakesAOneTimeCode(t *testing.T) {
+	chromium.Need(t)
+	l := sharingLab(t, site.PortTOTP)
+	l.Try("check", "slurm") // in a pipe, so it cannot ask
+	l.Until("the site to need login", l.needsLogin)
+	b := chromium.Open(l.World)
+
+	// Every page says so. A login that is cancelled changes nothing.
+	b.See(".notices", "slurm/hpc", "needs your login")
+	b.Click("Log in")
+	b.See(".login-prompt", codePrompt, l.user.Name)
+	b.Click("Cancel")
+	b.See("dialog [role=alert]", "was cancelled")
+	b.Click("Close")
+
+	b.Click("Infrastructure")
+	b.See(hpcCard, "Needs login")
+	b.ClickIn(hpcCard, "Log in")
+	answerIn(b, "000001")
+	b.See(".login-prompt", "That was not accepted", codePrompt)
+	require.Equal(t, "password ", chromium.Eval[string](b, `const e = document.querySelector('[name=answer]'); e.type + ' ' + e.value`))
+	code := l.site.Code(l.user)
+	answerIn(b, code)
+
+	// How many are free is up to the tests beside this one.
+	b.See(hpcCard+` [data-model="H100"] [data-node="c2"]`, "of 4 free")
+	b.See(hpcCard+` [data-model="A100"] [data-node="c3"]`, "of 2 free")
+	b.See(hpcCard+` [data-model="CPUs"] [data-node="c1"]`, "of 32 free")
+	b.Lose("dialog", "")
+	require.False(t, l.needsLogin())
+	require.Equal(t, 1, l.site.Logins(l.user))
+
+	alone := "(^|[^0-9a-f.])" + code + "([^0-9a-f]|$)"
+	require.NotRegexp(t, alone, chromium.Eval[string](b, "JSON.stringify([localStorage, sessionStorage]) + document.body.innerHTML"))
+	found, _ := exec.Command("grep", "-rlaE", alone, l.AloftHome).Output() // it fails when it finds nothing
+	require.Empty(t, string(found), "the code was stored")
+}
+
+func TestAFirstLoginFromTheDashboard(t *testing.T) {
+	chromium.Need(t)
+	_, ann, _ := newTeam(t, site.PortPassword)
+	b := chromium.Open(ann.World)
+	b.Click("Infrastructure")
+	b.ClickIn(hpcCard, "Add your account")
+	b.Fill("User name on the site", ann.user.Name)
+	b.Click("Continue")
+	b.See("dialog", "ssh-ed25519 ")
+	b.Click("Once logged in, add the key there for me")
+	b.Click("Log in")
+	answerIn(b, ann.user.Password)
+	b.See(hpcCard+` [data-node="c2"]`, "of 4 free")
+	require.Contains(t, ann.read(".ssh/authorized_keys"), ann.Run("login", "hpc", "--key").Stdout)
+}
