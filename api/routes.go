@@ -13,6 +13,7 @@ func (t table) routes() {
 	t.serverRoutes()
 	t.siteRoutes()
 	t.clusterRoutes()
+	t.usageRoutes()
 	t.jobRoutes()
 	t.logRoutes()
 	t.poolRoutes()

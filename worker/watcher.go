@@ -34,6 +34,7 @@ type watcher struct {
 	revision int64 // of the allocations, as last read
 	logins   map[infra.Login]*login
 	watches  map[string]*watch // by allocation
+	sampler  *sampler
 }
 
 type watch struct {
@@ -52,11 +53,12 @@ type login struct {
 }
 
 func newWatcher(steps *activities.Activities) *watcher {
-	return &watcher{Activities: steps, logins: map[infra.Login]*login{}, watches: map[string]*watch{}}
+	return &watcher{Activities: steps, logins: map[infra.Login]*login{}, watches: map[string]*watch{}, sampler: newSampler(steps.Store, steps.Log)}
 }
 
 func (w *watcher) run(ctx context.Context) {
 	defer w.all.Wait()
+	w.all.Go(func() { w.sampler.write(ctx) })
 	for {
 		err := w.Store.Await(ctx, store.AllocationsTopic, func() (bool, error) { return false, w.align(ctx) })
 		if !sleep(ctx, time.Second) {
@@ -204,7 +206,10 @@ func (w *watcher) followHead(ctx context.Context, a domain.Allocation, l *login)
 				a.Unconfirmed = w.Store.Confirm(ctx, a.ID) != nil
 			}
 			reached := time.Now()
+			sampling, stop := context.WithCancel(ctx)
+			w.all.Go(func() { w.sampler.follow(sampling, a.ID, head) })
 			err = w.Collector.Follow(ctx, a.ID, head)
+			stop()
 			if silentSince = time.Now(); silentSince.Sub(reached) > longestPause {
 				pause = firstPause
 			}

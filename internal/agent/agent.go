@@ -19,6 +19,7 @@ import (
 	"github.com/aloft-run/aloft/internal/agent/home"
 	"github.com/aloft-run/aloft/internal/agent/journal"
 	"github.com/aloft-run/aloft/internal/agent/lasting"
+	"github.com/aloft-run/aloft/internal/agent/meter"
 	"github.com/aloft-run/aloft/internal/agent/proc"
 	"github.com/aloft-run/aloft/internal/agent/ranks"
 	"github.com/aloft-run/aloft/internal/agent/sessions"
@@ -40,6 +41,7 @@ type agent struct {
 	journal  *journal.Journal
 	ranks    *ranks.Runner
 	sessions *sessions.Host
+	meter    *meter.Meter
 	head     *head.Head // nil on a worker
 
 	// shutdown begins the agent's end, and ending is closed when only this node is left to clear.
@@ -137,9 +139,11 @@ func newAgent(ended context.Context, config agentapi.Config, w *witness, steps f
 	}
 	a.ranks = ranks.New(config, a.home, launcher, w.signalled)
 	a.sessions = sessions.New(a.home, launcher)
+	a.meter = meter.New(config.MemoryEvents)
 	if config.Rank == 0 {
 		a.head = head.New(config, a.journal, a.ranks, a.sessions, steps)
 		a.shutdown, a.ending = a.head.Shutdown, a.head.Done()
+		go a.head.Sample(a.meter)
 		return a, nil
 	}
 	ending, end := context.WithCancel(ended)

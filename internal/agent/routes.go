@@ -24,6 +24,7 @@ func (a *agent) routes() http.Handler {
 		wire.PathCancel: a.headOnly(action(a.head.Cancel)),
 		wire.PathExpire: a.headOnly(action(a.head.Expire)),
 		wire.PathChores: a.headOnly(wire.Handle(a.head.Chores)),
+		wire.PathUsage:  a.headOnly(wire.Handle(a.head.Usage)),
 
 		wire.PathShutdown:  a.shutdownAndWait,
 		wire.PathPoll:      wire.Handle(a.poll),
@@ -37,6 +38,7 @@ func (a *agent) routes() http.Handler {
 		wire.PathRankWarn:  action(a.ranks.WarnRank),
 		wire.PathFate:      wire.Handle(a.awaitFate),
 		wire.PathVisits:    wire.Handle(a.sessions.WatchVisits),
+		wire.PathMeasure:   wire.Handle(a.meter.Measure),
 	} {
 		if path == wire.PathSubmit || path == wire.PathCancel || path == wire.PathShutdown || path == wire.PathSyncApply {
 			handler = logged(handler)

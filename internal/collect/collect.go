@@ -139,9 +139,9 @@ func harvest(a domain.Allocation, news agentapi.Changes) store.Harvest {
 				Job: e.Job, Time: e.Time, Status: e.Status, ExitCode: e.ExitCode, ExitCodes: e.ExitCodes, Reason: e.Reason, Cause: e.Cause, LogSize: e.LogSize,
 			})
 		case e.Kind == agentapi.EventReleased && e.Down:
-			h.SelfRelease = domain.ReleaseDown
+			h.SelfRelease, h.ReleasedAt = domain.ReleaseDown, e.Time
 		case e.Kind == agentapi.EventReleased:
-			h.SelfRelease = domain.ReleaseStop
+			h.SelfRelease, h.ReleasedAt = domain.ReleaseStop, e.Time
 		}
 	}
 	return h

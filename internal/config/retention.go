@@ -31,12 +31,13 @@ type Retention struct {
 	Tasks              *Hours `yaml:"tasks_retention_hours"`
 	Uploads            *Hours `yaml:"uploads_retention_hours"`
 	Audit              *Hours `yaml:"audit_retention_hours"`
+	Usage              *Hours `yaml:"usage_retention_hours"`
 	Interval           *Hours `yaml:"retention_interval_hours"`
 }
 
 // Ages is [Retention] with its defaults. A negative age is for ever.
 type Ages struct {
-	Requests, ClusterEvents, ClusterDebugEvents, JobEvents, Logs, Tasks, Uploads, Audit time.Duration
+	Requests, ClusterEvents, ClusterDebugEvents, JobEvents, Logs, Tasks, Uploads, Audit, Usage time.Duration
 }
 
 // Ages returns how long each kind of record is kept.
@@ -45,6 +46,7 @@ func (r Retention) Ages() Ages {
 	return Ages{
 		Requests: r.Requests.or(day), ClusterEvents: r.ClusterEvents.or(month), ClusterDebugEvents: r.ClusterDebugEvents.or(month),
 		JobEvents: r.JobEvents.or(month), Logs: r.Logs.or(month), Tasks: r.Tasks.or(day), Uploads: r.Uploads.or(week), Audit: r.Audit.or(year),
+		Usage: r.Usage.or(week),
 	}
 }
 
@@ -58,7 +60,7 @@ func (r Retention) check() error {
 		"requests_retention_hours": r.Requests, "cluster_event_retention_hours": r.ClusterEvents,
 		"cluster_debug_event_retention_hours": r.ClusterDebugEvents, "job_event_retention_hours": r.JobEvents, "logs_retention_hours": r.Logs,
 		"tasks_retention_hours": r.Tasks, "uploads_retention_hours": r.Uploads, "retention_interval_hours": r.Interval,
-		"audit_retention_hours": r.Audit,
+		"audit_retention_hours": r.Audit, "usage_retention_hours": r.Usage,
 	} {
 		if hours != nil && !(*hours <= maxHours) {
 			return fmt.Errorf("api_server.%s is %v; give at most %d, or a negative age to keep for ever", name, *hours, maxHours)

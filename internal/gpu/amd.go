@@ -1,9 +1,13 @@
 package gpu
 
 import (
+	"encoding/json"
 	"regexp"
 	"strings"
 )
+
+// ROCmPrograms is where AMD's tools are, which is often not on the PATH.
+const ROCmPrograms = "/opt/rocm/bin/"
 
 // instincts are AMD's accelerators by PCI device id. The MI250 and MI250X share 0x740c.
 var instincts = map[string]string{
@@ -41,4 +45,17 @@ func AMDModel(id string, names ...string) string {
 		}
 	}
 	return "AMD Radeon"
+}
+
+var jsonStart = regexp.MustCompile(`(?m)^\s*[\[{]`)
+
+// JSONIn returns the document among the warnings that AMD's tools print with it, or nil.
+func JSONIn(said string) json.RawMessage {
+	for _, at := range jsonStart.FindAllStringIndex(said, -1) {
+		var document json.RawMessage
+		if json.NewDecoder(strings.NewReader(said[at[0]:])).Decode(&document) == nil {
+			return document
+		}
+	}
+	return nil
 }

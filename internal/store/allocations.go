@@ -137,7 +137,7 @@ func (s *Store) Observe(ctx context.Context, id string, seen domain.Observation)
 			t.exec(`UPDATE clusters SET launched_at = $1 WHERE id = $2`, at(t.now), a.ClusterID)
 			t.setStatus(a.ClusterID, domain.ClusterUp, fmt.Sprintf("Up on %s.", a.Placement.Infra()))
 		default:
-			t.exec(`UPDATE allocations SET ended_at = $1 WHERE id = $2`, at(t.now), id)
+			t.exec(`UPDATE allocations SET ended_at = $1 WHERE id = $2 AND ended_at = 0`, at(t.now), id)
 		}
 		return nil
 	})

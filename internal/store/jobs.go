@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/metrics"
@@ -122,6 +123,7 @@ type Harvest struct {
 	From, To    int64
 	Changes     []domain.JobChange
 	SelfRelease domain.Release
+	ReleasedAt  time.Time              // goes with SelfRelease
 	Segments    map[int]domain.Segment // by job
 }
 
@@ -137,6 +139,7 @@ func (s *Store) Collect(ctx context.Context, a domain.Allocation, h Harvest) err
 		if h.SelfRelease != "" {
 			t.exec(`UPDATE allocations SET self_release = $1 WHERE id = $2`, h.SelfRelease, a.ID)
 		}
+		t.retime(a, h)
 		for _, c := range h.Changes {
 			t.changeJob(a, c)
 		}
@@ -169,8 +172,12 @@ func (t *tx) changeJob(a domain.Allocation, c domain.JobChange) {
 	case c.Status == domain.JobPending:
 		t.exec(`UPDATE cluster_jobs SET status = $4`+job, a.ClusterID, c.Job, a.ID, c.Status)
 	default:
-		t.exec(`UPDATE cluster_jobs SET status = $4, started_at = CASE started_at WHEN 0 THEN $5 ELSE started_at END`+job,
-			a.ClusterID, c.Job, a.ID, c.Status, at(c.Time))
+		var running time.Time
+		if c.Status == domain.JobRunning {
+			running = c.Time
+		}
+		t.exec(`UPDATE cluster_jobs SET status = $4, started_at = CASE started_at WHEN 0 THEN $5 ELSE started_at END, running_at = $6`+job,
+			a.ClusterID, c.Job, a.ID, c.Status, at(c.Time), at(running))
 		t.check(t.attemptRuns(a, c.Time))
 	}
 	t.touch(LogTopic(domain.Job{ClusterID: a.ClusterID, ID: c.Job}.Log()))

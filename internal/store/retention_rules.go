@@ -84,7 +84,7 @@ func (s *Store) rules(ages config.Ages) []rule {
 	}, {
 		"audit entries", ages.Audit, "audit_log e", []string{"e.id"}, `e.created_at < $1`,
 		func(b *batch, key []any) { b.finish(`DELETE FROM audit_log WHERE id = $1`, key...) },
-	}}
+	}, sampleRule(fineStep, ages.Usage), sampleRule(coarseStep, ages.Usage)}
 }
 
 func (b *batch) expireJobEvent(key []any) {
@@ -173,7 +173,7 @@ func (b *batch) expireCluster(key []any) {
 	if b.room -= len(jobs); b.room <= 0 {
 		return
 	}
-	if _, gone := b.deleted(`DELETE FROM allocations WHERE id IN (SELECT id FROM allocations WHERE cluster_id = $1 LIMIT $2) RETURNING id`, key[0]); gone {
+	if b.archiveAllocations(key[0]) {
 		b.finish(`DELETE FROM clusters WHERE id = $1`, key[0])
 	}
 }

@@ -44,6 +44,8 @@ type Head struct {
 
 	doomed chan struct{} // closed when fate is set
 
+	history history // of its use
+
 	// Join sets these once, before any job starts.
 	nodes []agentapi.Node
 	peers []*peer // by rank, from 1

@@ -14,6 +14,7 @@ import (
 
 	"github.com/aloft-run/aloft/internal/agent/poolhost/cgroup"
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/gpu"
 )
 
 // sharedMemory is the size of /dev/shm for a node without a memory limit. The engines' own 64 MB break PyTorch and NCCL.
@@ -41,7 +42,7 @@ func parseEngine(said string) (engine, error) {
 			OCIRuntime        struct{ Name string }
 		}
 	}
-	if err := json.Unmarshal(jsonIn(said), &info); err != nil || len(info.ServerErrors) > 0 {
+	if err := json.Unmarshal(gpu.JSONIn(said), &info); err != nil || len(info.ServerErrors) > 0 {
 		return engine{}, fmt.Errorf("it says: %s", cmp.Or(strings.Join(info.ServerErrors, "; "), lastWords(said)))
 	}
 	if h := info.Host; h != nil {

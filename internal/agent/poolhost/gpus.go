@@ -27,8 +27,6 @@ const (
 	// Each device is there if its vendor's compute driver is.
 	nvidiaDevice = "/dev/nvidiactl"
 	amdDevice    = "/dev/kfd"
-	// rocmPrograms is often not on the PATH.
-	rocmPrograms = "/opt/rocm/bin/"
 )
 
 // nvidiaGPUs may return both GPUs and an error: nvidia-smi lists the others when one has failed.
@@ -67,12 +65,12 @@ func amdGPUs(ctx context.Context) ([]domain.Device, error) {
 	} {
 		program, err := exec.LookPath(tool.name)
 		if err != nil {
-			if program, err = exec.LookPath(rocmPrograms + tool.name); err != nil {
+			if program, err = exec.LookPath(gpu.ROCmPrograms + tool.name); err != nil {
 				continue
 			}
 		}
 		said, err := ask(ctx, append([]string{program}, tool.args...)...)
-		gpus := tool.parse(jsonIn(said))
+		gpus := tool.parse(gpu.JSONIn(said))
 		if len(gpus) == 0 {
 			fault = cmp.Or(fault, err, fmt.Errorf("%s lists no GPU: %s", tool.name, lastWords(said)))
 			continue
@@ -83,19 +81,6 @@ func amdGPUs(ctx context.Context) ([]domain.Device, error) {
 		return gpus, nil
 	}
 	return nil, fault
-}
-
-var jsonStart = regexp.MustCompile(`(?m)^\s*[\[{]`)
-
-// jsonIn returns the document among the warnings that AMD's tools print with it, or nil.
-func jsonIn(said string) json.RawMessage {
-	for _, at := range jsonStart.FindAllStringIndex(said, -1) {
-		var document json.RawMessage
-		if json.NewDecoder(strings.NewReader(said[at[0]:])).Decode(&document) == nil {
-			return document
-		}
-	}
-	return nil
 }
 
 // parseAMDSMI reads a list, which ROCm 7 wraps in an object. Any section may be the string

@@ -15,8 +15,8 @@ import (
 )
 
 func TestReadsTheToolsOfGPUs(t *testing.T) {
-	amdSMI := func(said string) []domain.Device { return parseAMDSMI(jsonIn(said)) }
-	rocmSMI := func(said string) []domain.Device { return parseROCmSMI(jsonIn(said)) }
+	amdSMI := func(said string) []domain.Device { return parseAMDSMI(gpu.JSONIn(said)) }
+	rocmSMI := func(said string) []domain.Device { return parseROCmSMI(gpu.JSONIn(said)) }
 	for _, test := range []struct {
 		parse      func(string) []domain.Device
 		said, want string

@@ -34,6 +34,8 @@ const (
 	PathExpire    = "/v1/expire"
 	PathChores    = "/v1/chores"
 	PathVisits    = "/v1/visits"
+	PathUsage     = "/v1/usage"
+	PathMeasure   = "/v1/measure"
 )
 
 // HeaderExit is on the reply to a pull that reaches the end of a rank's output, and holds its exit code.
