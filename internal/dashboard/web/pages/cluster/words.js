@@ -1,0 +1,19 @@
+// What the list and a cluster's own page both say of it.
+import { duration } from '../../lib/format.js';
+import { me } from '../../lib/session.js';
+
+export const isMine = (row) => row.user_hash === me.id;
+
+/** Whether the reader may see more of a cluster than its row. */
+export const mayRead = (row) => isMine(row) || me.isAdmin;
+
+export function autostopOf(cluster) {
+  if (cluster.autostop < 0) return 'Off';
+  return `${cluster.to_down ? 'Down' : 'Stop'} ${cluster.autostop ? `after ${duration(cluster.autostop * 60)} idle` : 'once idle'}`;
+}
+
+/** 2x(gpus=H100:8, cpus=32, mem=128) is "2 × H100:8, 32 CPUs, 128 GB". */
+export function sizeOf({ resources_str: text }) {
+  const [, nodes, gpus, cpus, memory] = /^(\d+)x\((?:gpus=(.+), )?cpus=(.+), mem=(.+)\)$/.exec(text) ?? [];
+  return nodes ? `${nodes} × ${gpus ? `${gpus}, ` : ''}${cpus} CPU${cpus === '1' ? '' : 's'}, ${memory} GB` : text;
+}
