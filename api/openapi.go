@@ -11,7 +11,6 @@ import (
 
 	"github.com/aloft-run/aloft/internal/openapi"
 	"github.com/aloft-run/aloft/internal/rest"
-	"github.com/aloft-run/aloft/internal/version"
 )
 
 // operations describes routes, each given as "GET /path". The route table says who may call them.
@@ -19,9 +18,7 @@ type operations map[string]openapi.Operation
 
 // openAPIRoutes serves the description. It is made at the first call, when the plugins' routes are in the table too.
 func (t table) openAPIRoutes() {
-	describe := sync.OnceValues(func() ([]byte, error) {
-		return openapi.Describe(openapi.Server{Version: version.Version, SessionCookie: sessionCookie}, t.described())
-	})
+	describe := sync.OnceValues(func() ([]byte, error) { return openapi.Describe(t.described()) })
 	t.add("GET "+rest.PathOpenAPI, viewers(nothing), func(c echo.Context) error {
 		document, err := describe()
 		if err != nil {
@@ -49,6 +46,7 @@ func (t table) described() (routes []openapi.Route) {
 	add("Volumes", volumeOperations())
 	add("Users and tokens", accountOperations())
 	add("Workspaces", workspaceOperations())
+	add("Dashboard", dashboardOperations())
 	add("Server", serverOperations())
 	add("Plugins", t.pluginOperations())
 	return routes

@@ -38,7 +38,8 @@ func operationOf(doc *openapi3.T, route string) *openapi3.Operation {
 // isPage reports whether a route is for browsers, and so no part of the REST API.
 func (l *lab) isPage(route string) bool {
 	_, path, _ := strings.Cut(route, " ")
-	return path == "/" || path == signInPath || strings.HasPrefix(path, l.TemporalUIPath) || strings.HasPrefix(path, "/dashboard")
+	return path == "/" || path == signInPath || strings.HasPrefix(path, l.TemporalUIPath) ||
+		strings.HasPrefix(path, rest.PathDashboard) && path != rest.PathSession
 }
 
 func TestOpenAPIDescribesTheRouteTable(t *testing.T) {
@@ -109,7 +110,7 @@ func TestOpenAPIRepliesKeepToTheirSchemas(t *testing.T) {
 		{"POST /cluster_events", `{"cluster_name": "dev", "event_type": "STATUS_CHANGE,DEBUG", "include_timestamps": true}`},
 		{"GET /ssh_access?cluster_name=dev", ""}, {"GET /volumes", ""}, {"GET /status_kubernetes", ""},
 		{"POST /jobs/queue", "{}"}, {"POST /jobs/queue/v2", "{}"}, {"POST /jobs/events", "{}"}, {"POST /jobs/wait", managed},
-		{"POST /jobs/cancel", `{"all": true}`},
+		{"POST /jobs/detail", "{}"}, {"GET /dashboard/session", ""}, {"POST /lint", `{"task": "run: [ls"}`}, {"POST /jobs/cancel", `{"all": true}`},
 		{"POST /ssh_node_pools", `{"lab": {"user": "me", "password": "secret", "hosts": ["a.invalid", {"ip": "b.invalid", "port": 2222}]}}`},
 		{"GET /ssh_node_pools", ""}, {"GET /ssh_node_pools/hosts", ""},
 		{"POST /users/tokens", `{"token_name": "laptop"}`}, {"POST /users/service-account-tokens", `{"token_name": "ci", "expires_in_days": 1}`},

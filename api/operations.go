@@ -211,7 +211,7 @@ func serverOperations() operations {
 		"GET " + rest.PathOpenAPI:    openapi.File[none]("application/json", "Get this description"),
 		"GET " + metrics.Path:        openapi.File[none]("text/plain", "Get the metrics, for Prometheus"),
 		"POST " + rest.PathDebugDump: openapi.File[rest.DebugDumpBody]("application/zip", "Get a debug dump"),
-		"POST /api/ui_link":          openapi.Plain[none, rest.SignIn]("Get a path that signs a browser in, once and within a minute"),
+		"POST /api/ui_link":          openapi.Plain[none, rest.SignIn]("Get a path that signs a browser in to Temporal's UI, once and within a minute"),
 		"GET " + rest.PathAudit: openapi.Plain[none, []rest.AuditEntry]("List the audit log, newest first").
 			Text("user", "Only this user's").Text("action", "Only this action, or a family such as `cluster`").Text("object", "Only objects with this text").
 			Text("outcome", "`accepted`, `denied` or `failed`").Count("since", "Only from this time on").Count("before", "Only ids below this, for the next page").
@@ -232,5 +232,14 @@ func logOperations() operations {
 		"GET /log/cluster/:cluster/:job": window("Read lines of the log of a cluster's job").Note("`cluster` is its `cluster_hash`."),
 		"GET /log/provision/:cluster":    window("Read lines of the log of a cluster's latest launch or start").Note("`cluster` is its `cluster_hash`."),
 		"GET /log/request/:request":      window("Read lines of a request's log"),
+	}
+}
+
+func dashboardOperations() operations {
+	return operations{
+		"POST " + rest.PathDashboardLink: openapi.Plain[none, rest.SignIn]("Get a path that signs a browser in to the dashboard, once and within a minute"),
+		"GET " + rest.PathSession:        openapi.Plain[none, rest.Session]("Say who a browser is, or how it can sign in"),
+		"POST " + rest.PathSession:       openapi.Plain[rest.SessionBody, rest.SessionKey]("Begin a session, with a link's code, a token, or a name and password"),
+		"DELETE " + rest.PathSession:     openapi.Plain[none, none]("End the session"),
 	}
 }

@@ -23,7 +23,7 @@ func (s *server) listUsers(c echo.Context) error {
 	for i, p := range people {
 		rows[i] = rest.Account{
 			ID: p.ID, Name: p.Name, Role: p.Role, CreatedAt: p.CreatedAt.Unix(), Local: p.Local,
-			HasPassword: p.PasswordHash != "" && caller(c).Role == domain.RoleAdmin,
+			HasPassword: p.PasswordHash != "" && (caller(c).Role == domain.RoleAdmin || caller(c).ID == p.ID),
 		}
 	}
 	return c.JSON(http.StatusOK, rows)
@@ -34,7 +34,7 @@ func whoAmI(c echo.Context) error { return c.JSON(http.StatusOK, callerRow(crede
 func callerRow(cred auth.Credential) rest.Caller {
 	me := rest.Caller{ID: cred.User.ID, Name: cred.User.Name, Role: cred.User.Role, Credential: cred.String(), ExpiresAt: unixOrNull(cred.Token.ExpiresAt)}
 	if cred.Token.Kind != domain.TokenLocal {
-		me.TokenID = cred.Token.ID
+		me.TokenID, me.ReadOnly = cred.Token.ID, cred.Token.ReadOnly
 	}
 	return me
 }

@@ -32,19 +32,14 @@ type Route struct {
 	Operation
 }
 
-// Server is what the description says of the server as a whole.
-type Server struct {
-	Version, SessionCookie string
-}
-
 // Describe returns the description of the routes, as JSON.
-func Describe(server Server, routes []Route) ([]byte, error) {
+func Describe(routes []Route) ([]byte, error) {
 	s := schemas{named: openapi3.Schemas{}, types: map[string]reflect.Type{}}
 	problem, err := s.of(reflect.TypeFor[rest.Problem](), true)
 	if err != nil {
 		return nil, err
 	}
-	doc := frame(server, problem)
+	doc := frame(problem)
 	doc.Components.Schemas = s.named
 	for _, r := range routes {
 		operation, err := r.describe(s)

@@ -6,13 +6,14 @@ import (
 	"github.com/getkin/kin-openapi/openapi3"
 
 	"github.com/aloft-run/aloft/internal/rest"
+	"github.com/aloft-run/aloft/internal/version"
 )
 
 //go:embed introduction.md
 var introduction string
 
 // frame returns a description with all that the routes share, and no route.
-func frame(server Server, problem *openapi3.SchemaRef) *openapi3.T {
+func frame(problem *openapi3.SchemaRef) *openapi3.T {
 	failure := func(meaning string) *openapi3.ResponseRef {
 		return &openapi3.ResponseRef{Value: openapi3.NewResponse().WithDescription(meaning).WithJSONSchemaRef(problem)}
 	}
@@ -24,7 +25,7 @@ func frame(server Server, problem *openapi3.SchemaRef) *openapi3.T {
 	}
 	return &openapi3.T{
 		OpenAPI:  "3.0.3",
-		Info:     &openapi3.Info{Title: "Aloft", Version: server.Version, Description: introduction},
+		Info:     &openapi3.Info{Title: "Aloft", Version: version.Version, Description: introduction},
 		Servers:  openapi3.Servers{{URL: "/"}},
 		Paths:    openapi3.NewPaths(),
 		Security: openapi3.SecurityRequirements{{"token": {}}, {"password": {}}, {"session": {}}},
@@ -32,7 +33,7 @@ func frame(server Server, problem *openapi3.SchemaRef) *openapi3.T {
 			SecuritySchemes: openapi3.SecuritySchemes{
 				"token":    {Value: &openapi3.SecurityScheme{Type: "http", Scheme: "bearer", Description: "From `aloft api token` or `aloft tokens create`."}},
 				"password": {Value: &openapi3.SecurityScheme{Type: "http", Scheme: "basic", Description: "Unless the server's settings turn passwords off."}},
-				"session":  {Value: &openapi3.SecurityScheme{Type: "apiKey", In: "cookie", Name: server.SessionCookie, Description: "A browser's, for the server's own pages."}},
+				"session":  {Value: &openapi3.SecurityScheme{Type: "apiKey", In: "header", Name: rest.HeaderSessionKey, Description: "From `POST /dashboard/session`. It needs the cookie that came with it."}},
 			},
 			Parameters: openapi3.ParametersMap{
 				rest.HeaderPrefer:         sent(rest.HeaderPrefer, "Waits, and answers with the plain result.", openapi3.NewStringSchema().WithEnum(rest.PreferWait)),

@@ -23,7 +23,7 @@ type Account struct {
 	Name        string      `json:"name"`
 	CreatedAt   int64       `json:"created_at"`
 	Role        domain.Role `json:"role"`
-	HasPassword bool        `json:"has_password,omitempty"` // ours; told to admins
+	HasPassword bool        `json:"has_password,omitempty"` // ours; told to admins, and to the person
 	Local       bool        `json:"local,omitempty"`        // ours; the holder of the server's token file
 }
 
@@ -31,10 +31,11 @@ type Account struct {
 type Caller struct {
 	ID         string      `json:"id"`
 	Name       string      `json:"name"`
-	Role       domain.Role `json:"role"`               // that of this credential
-	Credential string      `json:"credential"`         // ours; for people to read
-	TokenID    string      `json:"token_id,omitempty"` // ours
-	ExpiresAt  *int64      `json:"expires_at"`         // ours
+	Role       domain.Role `json:"role"`                // that of this credential
+	Credential string      `json:"credential"`          // ours; for people to read
+	TokenID    string      `json:"token_id,omitempty"`  // ours
+	ExpiresAt  *int64      `json:"expires_at"`          // ours
+	ReadOnly   bool        `json:"read_only,omitempty"` // ours; a token that cannot manage tokens
 }
 
 // UserCreateBody is the body of POST /users/create, which answers null.

@@ -1,6 +1,7 @@
 // Signs in, draws the frame, and says which module shows which address.
 import { watchLogins } from './lib/logins.js';
 import { failure } from './lib/states.js';
+import { loadPlugins } from './lib/plugins.js';
 import { addRoute, startRouter } from './lib/router.js';
 import { signedIn } from './lib/signin.js';
 import { addNavLink, drawShell } from './lib/shell.js';
@@ -20,6 +21,7 @@ addRoute('tokens', page('tokens'));
 addRoute('users', page('users'));
 addRoute('workspaces', page('workspaces'));
 addRoute('audit', page('audit'));
+addRoute('plugins/*', page('plugin'));
 
 try {
   await signedIn();
@@ -37,6 +39,7 @@ try {
   }
   if (me.canAct) watchLogins();
   startRouter(main);
+  loadPlugins(main);
 } catch (error) {
   document.body.replaceChildren(failure(error, () => location.reload()));
 }

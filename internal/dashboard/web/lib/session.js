@@ -23,6 +23,20 @@ export async function signIn(proof) {
   await identify();
 }
 
+let renewal = Promise.resolve();
+
+/** Resolves once no renew is under way. */
+export const renewed = () => renewal.catch(() => undefined);
+
+/** Makes a change that ends this session's credential, and begins a session with the proof that proofOf(result) gives. */
+export function renew(change, proofOf) {
+  renewal = change().then(async (result) => {
+    if (server.session) await signIn(proofOf(result));
+    return result;
+  });
+  return renewal;
+}
+
 export async function signOut() {
   await call('DELETE', path);
   setSessionKey();

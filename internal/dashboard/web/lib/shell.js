@@ -11,6 +11,7 @@ import { prose } from './states.js';
 const nav = h('nav', { 'aria-label': 'Pages' });
 const notices = h('div', { class: 'notices', role: 'status' });
 const links = [];
+let pluginLinks = [];
 const shown = new Map();
 
 /** Adds {label, icon, group} with a path below /dashboard, or with any other address as href. */
@@ -19,12 +20,18 @@ export function addNavLink(link) {
   drawNav();
 }
 
+/** Replaces the links that come after ours. */
+export function setPluginLinks(all) {
+  pluginLinks = all;
+  drawNav();
+}
+
 function drawNav() {
   const current = `${here().join('/') || 'jobs'}/`;
   const item = ({ label, path, href: address, icon: name = 'plugin', target }) => h('a',
     { href: address ?? `${href()}/${path}`, target, rel: target && 'noopener', 'aria-current': path && current.startsWith(`${path}/`) ? 'page' : undefined },
     icon(name), label);
-  patch(nav, [...Map.groupBy(links, (link) => link.group)].map(([group, members]) => [group && h('p', { class: 'nav-group' }, group), members.map(item)]));
+  patch(nav, [...Map.groupBy([...links, ...pluginLinks], (link) => link.group)].map(([group, members]) => [group && h('p', { class: 'nav-group' }, group), members.map(item)]));
 }
 
 /** Shows content above every page under a name, or with none removes that. The tone is info, warn or bad. */

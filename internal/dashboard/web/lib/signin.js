@@ -2,7 +2,7 @@
 import { h } from './dom.js';
 import { field, form } from './forms.js';
 import { logo } from './icons.js';
-import { identify, server, signIn } from './session.js';
+import { identify, renewed, server, signIn } from './session.js';
 import { prose } from './states.js';
 
 const endedFlag = 'aloft.ended';
@@ -21,6 +21,7 @@ export async function signedIn() {
   }
   if (!await identify()) await new Promise((resolve) => { ask(problem, resolve); });
   addEventListener('aloft:unauthorized', async () => {
+    await renewed();
     if (await identify().catch(() => true)) return;
     sessionStorage.setItem(endedFlag, 'yes');
     location.reload();
