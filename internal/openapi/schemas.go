@@ -33,6 +33,13 @@ func (s schemas) of(t reflect.Type, reply bool) (*openapi3.SchemaRef, error) {
 			switch t.Kind() {
 			case reflect.Slice, reflect.Map:
 				schema.Nullable = !reply || name != "_root" && !omitted(tag)
+			case reflect.Array: // which the generator leaves open
+				items, err := s.of(t.Elem(), reply)
+				if err != nil {
+					return err
+				}
+				*schema = *openapi3.NewArraySchema().WithMinItems(int64(t.Len())).WithMaxItems(int64(t.Len()))
+				schema.Items = items
 			case reflect.Struct:
 				if schema.Format == "" { // not a time
 					schema.Type, structs[schema] = &openapi3.Types{openapi3.TypeObject}, t

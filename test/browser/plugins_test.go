@@ -52,7 +52,7 @@ func servePlugins(t *testing.T, w *harness.World, scripts map[string]string) {
 	for _, name := range slices.Sorted(maps.Keys(scripts)) {
 		list += fmt.Sprintf("  - {class: aloft.HTTP, parameters: {url: %q, secret_file: secret, timeout: 30s}}\n", server.URL+"/"+name)
 	}
-	require.NoError(t, os.WriteFile(filepath.Join(w.AloftHome, "secret"), []byte("sixteen characters or more"), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(w.AloftHome, "secret"), []byte("sixteen-characters-or-more"), 0o600))
 	file := filepath.Join(w.AloftHome, "plugins.yaml")
 	require.NoError(t, os.WriteFile(file, []byte(list), 0o600))
 	t.Cleanup(func() { require.NoError(t, os.Remove(file)) }) // the world may start a server to clear up

@@ -34,7 +34,8 @@ func TestTheRESTPagesCurlCallsWork(t *testing.T) {
 
 	for _, want := range []string{
 		"Launch a task", `"job_id":1`, "dev is UP", "hello\n", `"job_id":2`, "again\n",
-		"job 1 is train", "[1]", "CANCELLED", "ci is a user", "Revoked ci", `"success"`, "lab is Not Ready",
+		"job 1 is train", "[1]", "CANCELLED", "dev held 0 GPU-hours", `"cpu_hours"`,
+		"ci is a user", "Revoked ci", `"success"`, "lab is Not Ready",
 	} {
 		require.Contains(t, output, want)
 		_, output, _ = strings.Cut(output, want)

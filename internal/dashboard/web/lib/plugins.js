@@ -18,9 +18,11 @@ const changed = () => dispatchEvent(new Event('aloft:plugins'));
 /** The plugin whose script a stack trace or an address names. A script may register at any time, so only that tells who did. */
 const pluginIn = (trace) => plugins.list.find(({ js_extension_path: path }) => path && String(trace).includes(path));
 
+const noticeOf = (plugin) => `plugin ${plugin?.name}`;
+
 /** Says above every page what is wrong with a plugin, until that is dismissed. */
 export function blame(plugin, error) {
-  const name = `plugin ${plugin?.name}`;
+  const name = noticeOf(plugin);
   const problem = String(error?.message ?? error).replaceAll(sessionKey(), '…');
   if (plugin) plugin.problem = problem;
   setNotice(name, h('div', { class: 'plugin-problem' },
@@ -116,13 +118,21 @@ function catchStrays() {
   addEventListener('unhandledrejection', (event) => caught(event, event.reason?.stack, event.reason));
 }
 
-async function run(plugin) {
-  let timer;
-  const late = new Promise((_, reject) => { timer = setTimeout(reject, patienceSeconds * 1000, `its script has not loaded after ${patienceSeconds} s`); });
-  const script = import(keyed(plugin.js_extension_path));
-  await Promise.race([script, late]).catch((error) => blame(plugin, error));
-  clearTimeout(timer);
-}
+const announce = () => dispatchEvent(new CustomEvent('skydashboard:plugins-ready', { detail: api }));
+
+/** Resolves when a plugin's script has run, has failed, or is late. A late one may still come. */
+const run = (plugin) => new Promise((resolve) => {
+  const late = `its script has not loaded after ${patienceSeconds} s`;
+  const timer = setTimeout(() => resolve(blame(plugin, late)), patienceSeconds * 1000);
+  import(keyed(plugin.js_extension_path)).then(() => {
+    if (plugin.problem === late) {
+      delete plugin.problem;
+      setNotice(noticeOf(plugin));
+      changed();
+    }
+    if (plugins.loaded) announce(); // it has missed that
+  }, (error) => blame(plugin, error)).finally(() => resolve(clearTimeout(timer)));
+});
 
 /** Runs the scripts side by side. No page waits for it but a plugin's own. */
 export async function loadPlugins(main) {
@@ -141,7 +151,7 @@ export async function loadPlugins(main) {
     catchStrays();
   }
   await Promise.all(scripted.map(run));
-  dispatchEvent(new CustomEvent('skydashboard:plugins-ready', { detail: api }));
+  announce();
   plugins.loaded = true;
   changed();
 }
