@@ -141,7 +141,7 @@ func copyJob(s *session, path string, count int) {
 		UPDATE jobs SET id = i, uid = uid || i, name = 'sweep-' || (i % 1000);
 		ALTER TABLE jobs DROP COLUMN i;
 		CREATE TEMP TABLE copies AS SELECT * FROM managed_tasks CROSS JOIN numbers;
-		UPDATE copies SET job_id = i, job_name = 'sweep-' || (i % 1000), status = IIF(i % 10, status, 'FAILED');
+		UPDATE copies SET job_id = i, job_name = 'sweep-' || (i % 1000), status = IIF(i % 10, status, 'FAILED'), ran = ran * (i * 7919 % 10007);
 		ALTER TABLE copies DROP COLUMN i;
 		INSERT INTO managed_jobs SELECT * FROM jobs;
 		INSERT INTO managed_tasks SELECT * FROM copies;
@@ -161,10 +161,7 @@ func realScale(s *session) {
 }
 
 func simulatedScale(s *session) {
-	count := 10_000
-	if n, err := strconv.Atoi(os.Getenv("ALOFT_BENCH_JOBS")); err == nil {
-		count = n
-	}
+	count := sizeFrom("ALOFT_BENCH_JOBS", 10_000)
 	w := harness.New(s)
 	w.Config(fmt.Sprintf("jobs: {max_per_user: %d, max_per_site: %[1]d}", count))
 	startSimulation(w, count)

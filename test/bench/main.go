@@ -24,7 +24,7 @@ type benchmark struct {
 	run  func(*session)
 }
 
-var suites = [][]benchmark{local, team, jobs, slurm, kube, pool, production}
+var suites = [][]benchmark{local, team, jobs, slurm, kube, pool, production, dashboard}
 
 func main() {
 	playRole(os.Args[1:])

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/stretchr/testify/require"
+
+	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/rest"
+	"github.com/aloft-run/aloft/test/chromium"
+	"github.com/aloft-run/aloft/test/harness"
+)
+
+// dashboard measures pages in Chromium. ALOFT_BENCH_JOBS and ALOFT_BENCH_LOG_MB give other sizes.
+var dashboard = []benchmark{
+	{"dashboard-jobs", jobsPage},
+	{"dashboard-log", longLog},
+}
+
+func sizeFrom(variable string, otherwise int) int {
+	if n, err := strconv.Atoi(os.Getenv(variable)); err == nil {
+		return n
+	}
+	return otherwise
+}
+
+// toPaint loads an address afresh, and returns the seconds from the start of that until a frame is drawn in which a script is true.
+func toPaint(w *harness.World, b *chromium.Browser, path, script string) float64 {
+	b.Do(chromedp.Navigate(w.Endpoint() + path))
+	return chromium.Eval[float64](b, `new Promise((drawn) => {
+		const look = () => ((`+script+`) ? setTimeout(() => drawn(performance.now() / 1000)) : requestAnimationFrame(look));
+		requestAnimationFrame(look);
+	})`)
+}
+
+func jobsPage(s *session) {
+	count := sizeFrom("ALOFT_BENCH_JOBS", 100_000)
+	w := harness.New(s)
+	w.Run("jobs", "launch", "-y", "--infra", "local", "-n", "first", "true")
+	w.StopServer()
+	copyJob(s, filepath.Join(w.AloftHome, "aloft.db"), count)
+	b := chromium.Open(w)
+	for _, query := range []string{"", "?status=failed&page=2", "?name=sweep-7", "?infra=local", "?sort=duration", "?sort=user"} {
+		s.measure(measure{
+			name: fmt.Sprintf("dashboard, jobs%s among %d, to 50 rows drawn", query, count), unit: seconds, target: 0.3, runs: 11,
+			figure: func() float64 {
+				return toPaint(w, b, rest.PathDashboard+"/jobs"+query, `document.querySelectorAll('.row-link').length === 50`)
+			},
+			floor: func() float64 { return toPaint(w, b, "/livez", "true") }, floorName: "Chromium showing /livez",
+		})
+	}
+}
+
+func longLog(s *session) {
+	size := sizeFrom("ALOFT_BENCH_LOG_MB", 1000)
+	w := harness.New(s)
+	w.Patience = 10 * time.Minute
+	printing := func(bytes int) int {
+		id := w.Submit("--infra", "local", fmt.Sprintf("echo the first line; yes $(printf %%099d 0) | head -c %d; echo the last line", bytes))
+		w.AwaitTask(id, domain.TaskSucceeded)
+		return id
+	}
+	long, short := printing(size*1e6), printing(100_000)
+	path := fmt.Sprint("/log/job/", long)
+	require.Greater(s, harness.Decode[rest.LogWindow](s, w.Call(http.MethodGet, path, nil)).Size, int64(size*1e6))
+	b := chromium.Open(w)
+	open := func(id int) float64 {
+		return toPaint(w, b, fmt.Sprint(rest.PathDashboard, "/jobs/", id), `document.querySelector('.log-line:last-child')?.textContent.includes('the last line')`)
+	}
+	s.measure(measure{
+		name: fmt.Sprintf("dashboard, a job with %d MB of log, to its last line drawn", size), unit: seconds, runs: 11,
+		beside: func(floor float64) float64 { return 1.5 * floor },
+		figure: func() float64 { return open(long) }, floor: func() float64 { return open(short) }, floorName: "the same with 100 kB",
+	})
+	s.measure(measure{
+		name: fmt.Sprintf("dashboard, searching %d MB of log for its first line", size), unit: seconds, runs: 3,
+		figure: func() float64 {
+			open(long)
+			start := time.Now()
+			b.Fill("Search the whole log", "first line")
+			b.See("mark", "first line")
+			return time.Since(start).Seconds()
+		},
+		floor: func() float64 {
+			return toExit(w, w.Command("grep", "-rci", "first line", filepath.Join(w.AloftHome, "blobs", "logs")))
+		},
+		floorName: "grep -i in its blobs",
+	})
+}
