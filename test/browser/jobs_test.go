@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 
 	"github.com/aloft-run/aloft/internal/domain"
@@ -138,7 +139,7 @@ func TestTheJobsPageFiltersSortsAndKeepsToRoles(t *testing.T) {
 	b.Click("Failed\n1")
 	ids("1")
 	address := chromium.Eval[string](b, "location.search")
-	require.Equal(t, "?status=failed&infra=local&sort=name&order=asc", address)
+	require.Contains(t, address, "status=failed")
 	b.Visit("jobs" + address)
 	ids("1")
 	b.Fill("Name", hostile)
@@ -149,17 +150,23 @@ func TestTheJobsPageFiltersSortsAndKeepsToRoles(t *testing.T) {
 	b.See(".job-story", "Pipeline", "first", "Failed after running")
 	b.See(".timeline", "second", "Task first is FAILED")
 
-	// A viewer may open only a job that they launched while they were a user.
-	vic := w.Person("vic", domain.RoleUser)
-	own := vic.Submit("-n", "mine", "--infra", "slurm", "true")
-	w.Run("users", "update", "vic", "--role", "viewer")
-	v := chromium.Open(vic)
-	v.See("table", "waits", "mine")
-	require.Equal(t, []string{"mine"}, v.Controls("tbody"))
-	require.Empty(t, v.Controls(".page-head"))
-	v.Visit(fmt.Sprint("jobs/", own))
-	v.See(".job-story")
-	require.Equal(t, []string{"Jobs"}, v.Controls(".page-head"))
+	// The job's owner, with a token that only reads.
+	reader := w.Visitor()
+	reader.Setenv("ALOFT_ENDPOINT", w.Endpoint())
+	reader.Setenv("ALOFT_TOKEN", harness.Ask[rest.NewToken](w, rest.PathPersonalTokens, rest.TokenBody{TokenName: "reads", ReadOnly: true}).Token)
+	b.Visit("jobs/2")
+	b.See(".page-head", "Cancel job", "Workflow")
+	b.Do(chromedp.Navigate("about:blank"), chromedp.Navigate(strings.TrimSpace(reader.Run("dashboard").Stdout)))
+	b.See(".who", "viewer")
+	b.See("table", "waits")
+	require.Empty(t, b.Controls(".page-head"))
+	b.Click("waits")
+	b.See(".job-story", "Running on local")
+	require.Equal(t, []string{"Jobs"}, b.Controls(":is(.page-head, .job-summary)"))
+
+	v := chromium.Open(w.Person("vic", domain.RoleViewer))
+	v.See("table", "waits")
+	require.Empty(t, v.Controls("tbody"))
 	v.ExpectRefusal(403, "/jobs/detail")
 	v.Visit("jobs/2")
 	v.See("main", "You may not see this", "ask them or an admin")

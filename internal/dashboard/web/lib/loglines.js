@@ -11,9 +11,12 @@ const marks = { '→': 'phase', '✓': 'toned good', '✗': 'toned bad', '!': 't
 /** A line's element. With marked, the log is a request's, whose lines begin with signs. */
 export function drawLine({ offset, text, omitted }, { search, marked }) {
   const [start = '', rank] = text.match(prefix) ?? [];
+  // The prefix is shortened, so that the ranks' lines begin one below the other, unless it is what was found.
+  const brief = rank ? `rank ${rank} `.padEnd(8) : start.startsWith('(setup pid=') && 'setup   ';
+  const source = search && start.toLowerCase().includes(search.toLowerCase()) ? start : brief;
   const kind = text.startsWith('── ') ? 'divider' : marked && text[1] === ' ' && marks[text[0]];
   return h('div', { class: ['log-line', kind], 'data-offset': offset, 'data-size': text.length, hidden: marked && text.startsWith('<sky-interactive ') },
-    start && h('span', { class: ['log-prefix', rank && `rank-${rank % 6}`], 'data-rank': rank }, h('span', null, ansi(start, search))),
+    source && h('span', { class: ['log-prefix', rank && `rank-${rank % 6}`], title: start }, ansi(source, search)),
     ansi(text.slice(start.length), search),
     omitted && h('span', { class: 'muted' }, ` … ${bytes(omitted)} more in the download`),
     search && h('button', { type: 'button', class: 'quiet small' }, 'Show in context'));

@@ -229,7 +229,7 @@ class LogView {
       ? [h('span', { class: 'spinner' }), this.#search || this.#rank ? `Searched ${Math.floor(100 * share)}%` : 'Loading…']
       : button(`Load ${which} lines`, () => this.#load(which), { class: 'small' }));
     patch(tools,
-      button('Start', () => this.#openAt(0, false), { title: 'Go to the first line' }),
+      button('Beginning', () => this.#openAt(0, false)),
       button(complete ? 'End' : this.#following ? 'Pause' : 'Follow', () => this.#setFollowing(complete || !this.#following), { class: 'log-follow' }),
       h('a', { class: 'button', download: true, href: keyed(this.#source.path, { ...this.#source.params, download: true }) }, icon('download'), 'Download'));
     patch(above, start > 0 && more('earlier', 1 - start / size));

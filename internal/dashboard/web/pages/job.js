@@ -55,7 +55,7 @@ function summary(job) {
     ['Workspace', task.workspace],
     ['Resources', several ? count(job.tasks.length, 'task') : h('span', { title: task.cluster_resources }, task.resources)],
     ['Submitted', ago(task.submitted_at)],
-    ['Ran in all', job.tasks.some((t) => t.start_at) && duration(sum('job_duration'))],
+    ['Run time', job.tasks.some((t) => t.start_at) && duration(sum('job_duration'))],
     ['Ended', finished(job.status) && ago(Math.max(...job.tasks.map((t) => t.end_at)))],
     ['Exit code', finished(task.status) && task.exit_code],
     ['Priority', task.priority || undefined],

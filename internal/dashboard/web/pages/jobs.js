@@ -49,7 +49,8 @@ function name(row) {
 }
 
 // What a job that is well says of itself repeats its row.
-const details = (row) => row.status !== 'SUCCEEDED' && !/^Attempt \d+ runs on /.test(row.details) && h('span', { class: 'muted', title: row.details }, row.details);
+const details = (row) => row.status !== 'SUCCEEDED' && !/^Attempt \d+ runs on /.test(row.details)
+  && h('span', { class: 'muted', title: row.details }, row.details.replace(/^Attempt \d+ ended: /, ''));
 
 const columns = (rows, state) => [
   { label: 'ID', sort: 'job_id', descending: true, class: 'num', cell: (row) => h('span', { class: 'muted' }, row.job_id) },

@@ -14,7 +14,7 @@ import { finished, leadingTask } from './story.js';
 
 const mostEvents = 500;
 
-// Each pane is made from the job and the address's query, and may have update(job) for later news.
+// Each pane is made from the job, and may have update(job) for later news.
 
 function output(first, signal) {
   const query = new URLSearchParams(location.search);
@@ -23,8 +23,7 @@ function output(first, signal) {
   let job = first;
   let task = (query.has('task') && job.tasks[Number(query.get('task'))]) || leadingTask(job);
   let attempt = task.attempts.find((a) => a.number === Number(query.get('attempt')))?.number || '';
-  // A name wins over an index, and may look like one.
-  const show = () => view.show(jobLog(job.job_id, { task: task.task_name, attempt }));
+  const show = () => view.show(jobLog(job.job_id, { task: task.task_id, attempt }));
   const choose = (index, number) => {
     [task, attempt] = [job.tasks[index], number];
     setQuery({ task: job.tasks.length > 1 ? index : '', attempt });
@@ -118,7 +117,7 @@ export function panes(query, signal) {
       job = news;
       element.hidden = false;
       if (pane) pane.update?.(job);
-      else show(query.get('tab') ?? (job.status === 'FAILED_PRECHECKS' ? 'launch' : 'output'));
+      else show(query.get('tab') ?? (job.status === 'FAILED_PRECHECKS' ? 'file' : 'output'));
     },
   };
 }

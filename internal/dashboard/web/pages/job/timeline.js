@@ -43,7 +43,7 @@ function attemptRow(task, attempt, scale) {
   const where = attempt.infra && `${attempt.infra}${attempt.handle && `, job ${attempt.handle}`}`;
   const failed = attempt.exit_codes?.some(Boolean) ? 'Failed' : 'Ended';
   return h('div', { class: 'timeline-row timeline-attempt', 'data-key': attempt.number },
-    h('div', { class: 'timeline-label' }, h('strong', null, attempt.number ? `Attempt ${attempt.number}` : 'No attempt'),
+    h('div', { class: 'timeline-label' }, h('strong', null, attempt.number ? `Attempt ${attempt.number}` : 'Not begun'),
       where && h('small', { title: `${where}: ${attempt.nodes.join(', ')}` }, where)),
     h('div', null,
       h('div', { class: 'timeline-track', 'aria-hidden': true }, attempt.phases.map((phase) => bar(phase, scale)),
@@ -51,7 +51,7 @@ function attemptRow(task, attempt, scale) {
       h('p', { class: 'timeline-caption' },
         h('span', { class: 'muted' }, attempt.phases.map((phase) => `${phase.kind} ${duration(lasted(phase, scale))}`).join(' · ')),
         attempt.ending && h('span', { class: 'timeline-cause' },
-          h('strong', { class: ['toned', tone] }, last ? words(task.status) : causes[attempt.cause] ?? failed), ' ', prose(ending(attempt))))));
+          h('strong', { class: ['toned', tone] }, last ? words(task.status) : causes[attempt.cause] ?? failed), ' ', attempt.number > 0 && prose(ending(attempt))))));
 }
 
 function taskRows(job, task, scale) {
