@@ -40,6 +40,7 @@ func toPaint(w *harness.World, b *chromium.Browser, path, script string) float64
 }
 
 func jobsPage(s *session) {
+	const fullPage = `document.querySelectorAll('.row-link').length === 50`
 	count := sizeFrom("ALOFT_BENCH_JOBS", 100_000)
 	w := harness.New(s)
 	w.Run("jobs", "launch", "-y", "--infra", "local", "-n", "first", "true")
@@ -50,11 +51,19 @@ func jobsPage(s *session) {
 		s.measure(measure{
 			name: fmt.Sprintf("dashboard, jobs%s among %d, to 50 rows drawn", query, count), unit: seconds, target: 0.3, runs: 11,
 			figure: func() float64 {
-				return toPaint(w, b, rest.PathDashboard+"/jobs"+query, `document.querySelectorAll('.row-link').length === 50`)
+				return toPaint(w, b, rest.PathDashboard+"/jobs"+query, fullPage)
 			},
 			floor: func() float64 { return toPaint(w, b, "/livez", "true") }, floorName: "Chromium showing /livez",
 		})
 	}
+	s.measure(measure{
+		name: fmt.Sprintf("dashboard, jobs among %d, with nothing cached", count), unit: seconds, target: 0.3, runs: 11,
+		figure: func() float64 {
+			b.ClearCache()
+			return toPaint(w, b, rest.PathDashboard+"/jobs", fullPage)
+		},
+		floor: func() float64 { return toPaint(w, b, "/livez", "true") }, floorName: "Chromium showing /livez",
+	})
 }
 
 func longLog(s *session) {

@@ -12,6 +12,8 @@ import (
 	"sync"
 
 	"github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 
@@ -133,6 +135,13 @@ func (b *Browser) Do(actions ...chromedp.Action[chromedp.Void]) {
 func (b *Browser) Visit(page string) {
 	b.w.T.Helper()
 	b.Do(chromedp.Navigate(b.w.Endpoint() + rest.PathDashboard + "/" + page))
+}
+
+// ClearCache makes the next visit like a first one, but for the session.
+func (b *Browser) ClearCache() {
+	b.w.T.Helper()
+	_, err := chromedp.Call(b.ctx, network.ClearBrowserCache, cdp.Empty{})
+	require.NoError(b.w.T, err)
 }
 
 // Download waits for a file to be saved, and returns its content.

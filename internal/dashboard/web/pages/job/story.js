@@ -33,13 +33,15 @@ function waited(task, now) {
   return since ? ` for ${duration(now - since.start)}` : '';
 }
 
+const hasNodes = (task) => !finished(task.status) && task.attempts.at(-1)?.phases.at(-1).kind === 'starting';
+
 function headline(job, task) {
   const ran = duration(task.job_duration);
   const recovered = task.recovery_count ? count(task.recovery_count, 'recovery', 'recoveries') : '';
   const after = task.start_at ? ` after running for ${ran}` : ' before it ran';
   switch (task.status) {
     case 'PENDING': return `Waiting${waited(task, job.now)}`;
-    case 'STARTING': return `Getting its nodes${waited(task, job.now)}`;
+    case 'STARTING': return `${hasNodes(task) ? 'Starting' : 'Waiting for nodes'}${waited(task, job.now)}`;
     case 'RUNNING': return `Running on ${task.infra} for ${duration(job.now - task.last_recovered_at)}${recovered && `, after ${recovered}`}`;
     case 'RECOVERING': return `Recovering${waited(task, job.now)}`;
     case 'CANCELLING': return 'Stopping, and giving its nodes back';
@@ -57,10 +59,12 @@ function reasons(task) {
   const lost = !finished(task.status) && task.attempts.findLast((attempt) => attempt.ending);
   const plain = /^Attempt \d+ runs on /.test(task.details);
   const nodes = present?.nodes ?? [];
+  const arrived = hasNodes(task) && /^(Asking|In the queue|Waiting for nodes)/.test(task.details); // which is then out of date
   return [
     lost && `Attempt ${lost.number} ended: ${ending(lost)}`,
     plain && `${task.details.slice(0, -1)}, with ${count(nodes.length, 'node')}: ${nodes.slice(0, 4).join(', ')}${nodes.length > 4 ? ', …' : '.'}`,
-    !plain && task.details !== lost?.ending && (task.details || 'It is being checked, and is then admitted.'),
+    arrived && `It has its nodes on ${present.infra}, and its files and task are being delivered.`,
+    !plain && !arrived && task.details !== lost?.ending && (task.details || 'It is being checked, and is then admitted.'),
     advice[task.status],
   ].filter(Boolean);
 }
