@@ -41,7 +41,7 @@ func (s *server) jobDetail(ctx context.Context, user domain.User, ref rest.Manag
 
 func attemptDetail(story domain.AttemptStory) rest.AttemptDetail {
 	a := rest.AttemptDetail{
-		Number: story.Number, Handle: story.Handle, Nodes: []string{}, Ending: story.Ending, Cause: story.EndCause, ExitCodes: story.ExitCodes,
+		Number: story.Number, ClusterHash: story.ClusterID, Handle: story.Handle, Nodes: []string{}, Ending: story.Ending, Cause: story.EndCause, ExitCodes: story.ExitCodes,
 	}
 	if story.Placement != nil {
 		a.Infra = story.Placement.Infra()

@@ -80,7 +80,9 @@ func (s *server) clusterUsage(ctx context.Context, user domain.User, body rest.U
 
 func (s *server) costReport(c echo.Context, body rest.CostBody) error {
 	summary, err := s.summarize(c.Request().Context(), caller(c), body)
-	slices.SortStableFunc(summary.Clusters, func(a, b rest.ClusterCost) int { return cmp.Compare(b.LaunchedAt, a.LaunchedAt) })
+	slices.SortFunc(summary.Clusters, func(a, b rest.ClusterCost) int {
+		return cmp.Or(cmp.Compare(b.LaunchedAt, a.LaunchedAt), cmp.Compare(a.ClusterHash, b.ClusterHash))
+	})
 	rows := limited(summary.Clusters, body.Limit)
 	if !prefersWait(c) {
 		for i := range rows {

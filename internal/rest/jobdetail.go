@@ -20,14 +20,15 @@ type TaskDetail struct {
 
 // AttemptDetail is how an attempt went. One with the number 0 is the wait for the first.
 type AttemptDetail struct {
-	Number    int             `json:"number"`
-	Phases    []AttemptPhase  `json:"phases"`
-	Infra     string          `json:"infra"`
-	Handle    string          `json:"handle"` // the site's name for its allocation, such as a Slurm job id
-	Nodes     []string        `json:"nodes"`  // by rank
-	Ending    string          `json:"ending"` // why it is over
-	Cause     domain.EndCause `json:"cause"`  // what ended it from outside, if anything did
-	ExitCodes []int           `json:"exit_codes"`
+	Number      int             `json:"number"`
+	ClusterHash string          `json:"cluster_hash"`
+	Phases      []AttemptPhase  `json:"phases"`
+	Infra       string          `json:"infra"`
+	Handle      string          `json:"handle"` // the site's name for its allocation, such as a Slurm job id
+	Nodes       []string        `json:"nodes"`  // by rank
+	Ending      string          `json:"ending"` // why it is over
+	Cause       domain.EndCause `json:"cause"`  // what ended it from outside, if anything did
+	ExitCodes   []int           `json:"exit_codes"`
 }
 
 // AttemptPhase is a stretch of an attempt.

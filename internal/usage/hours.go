@@ -49,7 +49,9 @@ func Summarize(holdings []domain.Holding, since, until, now time.Time) rest.Cost
 		divide(int64(from), int64(to), int64(step), func(i, length int64) { add(&s.Steps[i], h.Placement, time.Duration(length)) })
 	}
 	s.Users, s.Workspaces, s.GPUs = users.sorted(), workspaces.sorted(), models.sorted()
-	slices.SortStableFunc(s.Clusters, func(a, b rest.ClusterCost) int { return most(a.Hours, b.Hours) })
+	slices.SortFunc(s.Clusters, func(a, b rest.ClusterCost) int {
+		return cmp.Or(most(a.Hours, b.Hours), cmp.Compare(a.ClusterHash, b.ClusterHash))
+	})
 	return s
 }
 

@@ -1,7 +1,9 @@
 package browser
 
 import (
+	"fmt"
 	"net/http"
+	"path/filepath"
 	"runtime"
 	"testing"
 
@@ -23,7 +25,7 @@ func TestAClustersLifeAndItsHours(t *testing.T) {
 	task := w.Write("task.yaml", "name: train\nsetup: echo ready\nrun: |\n  cat <<'END'\n  "+hostile+"\n  END\n  sleep 9999\n")
 	w.Run("launch", "-y", "-d", "--infra", "local", "--gpus", "H100:1", "-c", "dev", task)
 	b.Click("dev")
-	b.See("[aria-label=Overview]", "Running job 1, train.", "aloft ssh dev", "1 × H100:1")
+	b.See("[aria-label=Overview]", "Running job 1, train.", "aloft ssh dev", "H100:1, 4 CPUs")
 	b.See(".log-lines", hostile)
 	b.See(".launch-phases", "Getting nodes", "Running setup")
 	b.See("table[aria-label=Nodes]", "head", "127.0.0.1")
@@ -55,7 +57,7 @@ func TestAClustersLifeAndItsHours(t *testing.T) {
 	b.Click("Stop")
 	b.Click("Stop it")
 	b.See(".page-head", "Stopped")
-	b.Click("Start")
+	b.ClickIn(".page-head", "Start")
 	b.Click("Start it")
 	b.See("[aria-label=Overview]", "Autostop is off")
 	b.Click("Take down")
@@ -70,10 +72,25 @@ func TestAClustersLifeAndItsHours(t *testing.T) {
 	chromium.Eval[bool](b, `document.querySelector('.chart-plot').focus(); true`)
 	b.Press(kb.Home)
 	b.See(".chart figcaption", "0 on ")
-	require.Regexp(t, `^name,job_id,.*,gpu_hours,cpu_hours\r\n"dev","",.*"default","local","1x\(gpus=H100:1, [^"]*",\d+,[\d.e-]+,[\d.e-]+\r\n$`, b.Download("CSV"))
+	b.Click("CSV")
+	var saved []string
+	w.Until("the file", func() bool {
+		saved, _ = filepath.Glob(w.Path("downloads", "aloft-hours-*.csv"))
+		return len(saved) > 0
+	})
+	require.Regexp(t, `^name,job_id,.*,gpu_hours,cpu_hours\r\n"dev","",.*"default","local","1x\(gpus=H100:1, [^"]*",\d+,[\d.e-]+,[\d.e-]+\r\n$`, b.Download(filepath.Base(saved[0])))
 	b.Click("dev")
 	b.See(".page-head", "Terminated")
 	b.ExpectRefusal(http.StatusNotFound, rest.PathClusterDetail)
 	b.Visit("clusters/nothing")
 	b.See("main", "There is no such cluster")
+
+	job := w.Submit("--infra", "local", "--gpus", "H100:1", task)
+	b.Visit(fmt.Sprintf("jobs/%d?tab=use", job))
+	if runtime.GOOS == "linux" {
+		b.See(".chart figcaption", "73%")
+	}
+	b.Click("Its cluster")
+	b.See("[aria-label=Overview]", "Running job 1")
+	require.Equal(t, []string{"Clusters", "Job 1"}, b.Controls(".page-head"), "it takes no orders")
 }

@@ -42,9 +42,9 @@ function footnote(usage, node) {
 
 /**
  * Returns a card that keeps itself up to date until the signal ends; keep it outside of what is patched.
- * cluster is {cluster_hash} or {cluster_name}.
+ * cluster is {cluster_hash} or {cluster_name}. beside goes next to its title.
  */
-export function usageCharts({ signal, cluster, title = 'Use' }) {
+export function usageCharts({ signal, cluster, beside }) {
   const asked = { seconds: 0, node: undefined };
   const controls = h('div', { class: 'actions' });
   const grid = h('div', { class: 'charts' });
@@ -78,5 +78,5 @@ export function usageCharts({ signal, cluster, title = 'Use' }) {
         : empty('No samples', 'The first come a few seconds after the nodes are up, and are kept for a week by default. Nodes on macOS, or launched by an older Aloft, give none.');
     },
   });
-  return card({ title, actions: controls, class: 'usage-charts' }, grid, view.element);
+  return card({ title: 'Use', beside, actions: controls, class: 'usage-charts' }, grid, view.element);
 }

@@ -12,6 +12,7 @@ import { badge, card, choices, pageHead, toneOf } from '../lib/ui.js';
 import { autostopOf, mayRead, sizeOf } from './cluster/words.js';
 
 const size = 50;
+const launch = `${href('launch')}?as=cluster`;
 const statuses = ['UP', 'INIT', 'STOPPED'];
 const searched = ['name', 'infra', 'user_name', 'workspace', 'resources_str'];
 
@@ -26,7 +27,7 @@ const columns = (rows, everyone) => [
   everyone && { label: 'User', sort: 'user_name', class: 'wide', cell: (c) => c.user_name },
   rows.some((c) => c.workspace !== 'default') && { label: 'Workspace', sort: 'workspace', class: 'wide', cell: (c) => c.workspace },
   { label: 'Infrastructure', sort: 'infra', cell: (c) => c.infra || '–' },
-  { label: 'Nodes', class: 'wide', cell: (c) => sizeOf(c) || '–' },
+  { label: 'Size', class: 'wide', cell: (c) => sizeOf(c) || '–' },
   { label: 'Autostop', class: 'wide', cell: (c) => h('span', { class: c.autostop < 0 && 'muted' }, autostopOf(c)) },
   { label: 'Latest', class: 'grow wide', cell: latest },
   { label: 'Launched', sort: 'launched_at', descending: true, class: 'wide num', cell: (c) => ago(c.launched_at) },
@@ -35,7 +36,7 @@ const columns = (rows, everyone) => [
 function nothing(everyone) {
   if (!me.canAct) return empty('No clusters', everyone ? 'Those that people launch in your workspaces will be listed here.' : 'Choose Everyone to see those of others.');
   return empty('No clusters', 'Start one with `aloft launch -c dev task.yaml`, or paste a task file. The clusters of managed jobs are on their jobs\' pages.',
-    h('a', { class: 'button', href: href('launch') }, 'Launch'));
+    h('a', { class: 'button', href: launch }, 'Launch'));
 }
 
 export default function page({ root, signal, query }) {
@@ -68,7 +69,7 @@ export default function page({ root, signal, query }) {
 
   const list = live({ signal, draw, every: 3000, load: (signal) => post('/status', { all_users: filter.who === 'all' }, { signal }) });
   root.append(
-    pageHead({ title: 'Clusters', actions: me.canAct && h('a', { class: 'button primary', href: href('launch') }, 'Launch') }),
+    pageHead({ title: 'Clusters', actions: me.canAct && h('a', { class: 'button primary', href: launch }, 'Launch') }),
     h('div', { class: 'toolbar' }, counts, h('span', { class: 'spacer' }), searchBox('Search clusters', filter.q, (q) => change({ q })),
       select({ 'aria-label': 'Whose', onchange: ({ target }) => change({ who: target.value }) }, [['me', 'Mine'], ['all', 'Everyone']], filter.who)),
     list.element);

@@ -66,7 +66,8 @@ function overTime(summary, measure, chosen, choose) {
 
 function groups(title, heading, all, measure) {
   const rows = all.toSorted((a, b) => b[measure] - a[measure]);
-  const bar = (g) => h('div', { class: ['span-track', measure === 'gpu_hours' ? 'good' : 'info'], 'aria-hidden': true }, g[measure] > 0 && h('i', { style: { width: `${(100 * g[measure]) / rows[0][measure]}%` } }));
+  const sum = rows.reduce((total, g) => total + g[measure], 0);
+  const bar = (g) => h('div', { class: ['span-track', measure === 'gpu_hours' ? 'good' : 'info'], 'aria-hidden': true }, g[measure] > 0 && h('i', { style: { width: `${(100 * g[measure]) / sum}%` } }));
   return rows.length > 0 && card({ title, flush: true }, h('div', { class: 'cluster-scroll', tabindex: 0, role: 'group', 'aria-label': title }, table({
     label: title, rows, key: (g) => g.name,
     columns: [
@@ -87,7 +88,7 @@ const clusterColumns = [
   { label: 'Status', class: 'wide', cell: (c) => badge(c.status ?? 'TERMINATED') },
   { label: 'User', class: 'wide', cell: (c) => c.user_name },
   { label: 'Infrastructure', class: 'wide', cell: (c) => c.infra },
-  { label: 'Nodes', class: 'wide', cell: sizeOf },
+  { label: 'Size', class: 'wide', cell: sizeOf },
   { label: 'Held', class: 'wide num', cell: (c) => duration(c.duration) },
   ...Object.entries(names).map(([key, label]) => ({ label, class: 'num', cell: (c) => hours(c[key]) })),
 ];

@@ -32,7 +32,7 @@ export const overview = (c, jobs) => card({ 'aria-label': 'Overview', class: 'cl
   c.allocation === 'RUNNING' && c.notice && h('p', { class: 'notice warn', role: 'status' }, prose(c.notice), ' Its jobs may well be running; what follows is as last seen.'),
   h('div', { class: 'cluster-doing' }, h('p', null, h('strong', null, prose(doing(c, jobs)))), canEnter(c) && copyable(`aloft ssh ${/^(up|down|status|drain)$/.test(c.name) ? '--cluster ' : ''}${c.name}`)),
   facts([
-    ['Infrastructure', c.infra && `${c.infra}${c.site_handle ? `, job ${c.site_handle}` : ''}`], ['Nodes', sizeOf(c)], ['User', c.user_name], ['Workspace', c.workspace],
+    ['Infrastructure', c.infra && `${c.infra}${c.site_handle ? `, job ${c.site_handle}` : ''}`], ['Size', sizeOf(c)], ['User', c.user_name], ['Workspace', c.workspace],
     ['Launched', ago(c.launched_at)], c.status === 'UP' && !c.job_id && ['Autostop', autostopOf(c)],
   ]));
 

@@ -12,8 +12,8 @@ export function autostopOf(cluster) {
   return `${cluster.to_down ? 'Down' : 'Stop'} ${cluster.autostop ? `after ${duration(cluster.autostop * 60)} idle` : 'once idle'}`;
 }
 
-/** 2x(gpus=H100:8, cpus=32, mem=128) is "2 × H100:8, 32 CPUs, 128 GB". */
+/** 2x(gpus=H100:8, cpus=32, mem=128) is "2 nodes of H100:8, 32 CPUs, 128 GB". */
 export function sizeOf({ resources_str: text }) {
   const [, nodes, gpus, cpus, memory] = /^(\d+)x\((?:gpus=(.+), )?cpus=(.+), mem=(.+)\)$/.exec(text) ?? [];
-  return nodes ? `${nodes} × ${gpus ? `${gpus}, ` : ''}${cpus} CPU${cpus === '1' ? '' : 's'}, ${memory} GB` : text;
+  return nodes ? `${nodes === '1' ? '' : `${nodes} nodes of `}${gpus ? `${gpus}, ` : ''}${cpus} CPU${cpus === '1' ? '' : 's'}, ${memory} GB` : text;
 }

@@ -11,6 +11,7 @@ import { empty, prose } from '../../lib/states.js';
 import { table } from '../../lib/table.js';
 import { badge, choices, copyable, save } from '../../lib/ui.js';
 import { finished, leadingTask } from './story.js';
+import { use } from './use.js';
 
 const mostEvents = 500;
 
@@ -92,6 +93,7 @@ function taskFile(job, signal) {
 const kinds = [
   { value: 'output', label: 'Output', make: output },
   { value: 'launch', label: 'Launch log', make: launchLog },
+  { value: 'use', label: 'Use', make: use },
   { value: 'events', label: 'Events', make: events },
   { value: 'file', label: 'Task file', make: taskFile },
 ];
