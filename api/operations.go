@@ -118,7 +118,7 @@ func siteOperations() operations {
 		"GET /ssh-interactive-auth": openapi.Socket("Answer a login's prompts, as a raw terminal").
 			Needs("session_id", "From the request's log; open it within 60 s").Flag("decline", "Says that nobody can answer").
 			Flag("questions", "Follows each question with a text message whose `echo` says if the answer may be shown"),
-		"GET /logins":               openapi.Plain[none, []rest.Login]("List the caller's ways into the Slurm sites"),
+		"GET /logins":               openapi.Plain[none, []rest.Login]("List the caller's ways into the Slurm sites").Text("workspace", "Keeps only the sites that this workspace allows"),
 		"PUT /logins/:site":         openapi.Plain[rest.SiteAccountBody, rest.Login]("Set the caller's own account at a site"),
 		"DELETE /logins/:site":      openapi.Plain[none, none]("Forget that account and its key"),
 		"POST /logins/:site/logout": openapi.Plain[none, none]("Drop the caller's link to a site"),

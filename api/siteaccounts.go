@@ -44,6 +44,13 @@ func (s *server) listLogins(c echo.Context) error {
 		return err
 	}
 	doors, _ := s.doors() // a check says why there are none
+	if named := c.QueryParam("workspace"); named != "" {
+		w, err := s.workspace(c, named)
+		if err != nil {
+			return err
+		}
+		doors = slices.DeleteFunc(doors, func(d infra.Door) bool { return !w.Allows(d.Kind, d.Site) })
+	}
 	rows := make([]rest.Login, len(doors))
 	for i, door := range doors {
 		rows[i] = rest.Login{Infra: domain.Site{Kind: door.Kind, Name: door.Site}.Infra(), Site: door.Site, Way: rest.WayNone}

@@ -53,6 +53,9 @@ func TestASiteAccountAndItsKey(t *testing.T) {
 	require.NotEqual(t, key, l.setAccount("bob", `{"rotate_key": true}`).PublicKey)
 	_, listed := l.call("ada", "GET /logins", "")
 	require.JSONEq(t, `[{"infra": "slurm/hpc", "site": "hpc", "way": "shared"}]`, listed)
+	require.NoError(t, l.Store.DeclareWorkspaces(t.Context(), map[string]domain.WorkspaceConfig{"pods": {Slurm: domain.SlurmLimit{Disabled: true}}}))
+	_, listed = l.call("ada", "GET /logins?workspace=pods", "")
+	require.JSONEq(t, `[]`, listed)
 
 	require.NoError(t, l.Store.DeleteUser(t.Context(), "id-bob"))
 	require.Empty(t, must(l.Store.SiteAccounts(t.Context(), "id-bob")))

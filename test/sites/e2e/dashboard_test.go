@@ -3,11 +3,13 @@
 package e2e_test
 
 import (
+	"net/http"
 	"os/exec"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/aloft-run/aloft/internal/rest"
 	"github.com/aloft-run/aloft/test/chromium"
 	"github.com/aloft-run/aloft/test/sites/site"
 )
@@ -26,6 +28,10 @@ func TestTheDashboardTakesAOneTimeCode(t *testing.T) {
 	l := sharingLab(t, site.PortTOTP)
 	l.Try("check", "slurm") // in a pipe, so it cannot ask
 	l.Until("the site to need login", l.needsLogin)
+	look := l.Call(http.MethodPost, "/capacity", rest.CapacityBody{Infra: "slurm/hpc", Unattended: true})
+	followed := l.Call(http.MethodGet, "/api/stream?request_id="+look.Header.Get(rest.HeaderRequestID), nil)
+	require.Equal(t, http.StatusOK, followed.Status)
+	require.NotContains(t, followed.Body, "sky-interactive", "the page's own look asks nothing, even of one who follows it")
 	b := chromium.Open(l.World)
 
 	// Every page says so. A login that is cancelled changes nothing.

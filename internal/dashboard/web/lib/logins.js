@@ -11,7 +11,7 @@ import { prose } from './states.js';
 
 /** Logs in to a site as --infra spells it, and reports whether that worked. The window then gets aloft:login. */
 export async function logIn(infra, installKey = false) {
-  const done = await followInDialog({ title: `Logging in to ${infra}`, path: '/login', body: { site: infra, install_key: installKey } });
+  const done = await followInDialog({ title: `Logging in to ${infra}`, path: '/login', body: { site: infra, install_key: installKey }, retry: true });
   if (done) {
     toast(`Logged in to \`${infra}\`.`);
     dispatchEvent(new CustomEvent('aloft:login', { detail: infra }));

@@ -60,7 +60,7 @@ export async function outcome(id, signal) {
  * into, if given. A login's questions open a dialog. The signal stops the following, not the request.
  */
 export async function follow(path, body, { into, signal, headers, onstart } = {}) {
-  const id = await start(path, body, { signal, headers });
+  const id = await start(path, body, { headers }); // not abandoned, or nobody would know whether it was made
   const log = phases();
   into?.append(log.element);
   onstart?.(id);
@@ -79,43 +79,54 @@ export async function follow(path, body, { into, signal, headers, onstart } = {}
 /**
  * Like follow, in a dialog that also shows a failure. It resolves once that is closed: to {result} if the
  * request had succeeded, and otherwise to undefined. Success closes it, unless stay is set. cancel labels
- * a button that cancels the request. judge(result) may throw, to fail a request that succeeded.
+ * a button that cancels the request, and retry offers to make it again after a failure. judge(result) may
+ * throw, to fail a request that succeeded. onhide is called if the dialog is closed while the request goes on.
  */
-export function followInDialog({ title, path, body, headers, stay, cancel, judge }) {
+export function followInDialog({ title, path, body, headers, stay, cancel, retry, judge, onhide }) {
   return new Promise((resolve) => {
     const open = new AbortController();
     const into = h('div', { class: 'stack' });
-    const close = h('button', { autofocus: true, onclick: () => element.close() }, 'Hide');
+    const close = h('button', { autofocus: true, onclick: () => element.close() });
     const stop = h('button', { class: 'danger', hidden: true }, cancel);
+    const again = h('button', { class: 'primary', onclick: run }, 'Try again');
     let running = false;
     let success;
-    const element = dialog({
-      title, wide: true,
-      onclose: () => {
-        open.abort();
-        if (running) toast(`${title} goes on.`, 'info');
-        resolve(success);
-      },
-    }, into, h('div', { class: 'actions end' }, stop, close));
-    const onstart = (id) => {
-      running = true;
+    const element = dialog({ title, wide: true, onclose }, into, h('div', { class: 'actions end' }, stop, close, again));
+
+    function onclose() {
+      open.abort();
+      resolve(success);
+      if (!running) return;
+      toast(`${title} goes on.`, 'info');
+      onhide?.();
+    }
+
+    function onstart(id) {
       stop.hidden = !cancel;
       stop.onclick = () => attempt(() => post('/api/cancel', { request_ids: [id] }));
-    };
-    follow(path, body, { into, headers, onstart, signal: open.signal })
-      .then((result) => {
+    }
+
+    async function run() {
+      running = again.hidden = true;
+      close.textContent = 'Hide';
+      close.focus();
+      into.replaceChildren();
+      try {
+        const result = await follow(path, body, { into, headers, onstart, signal: open.signal });
         judge?.(result);
         success = { result };
-      })
-      .catch((error) => into.append(h('p', { class: 'notice bad', role: 'alert' }, prose(error.message))))
-      .then(() => {
-        running = false;
-        stop.hidden = true;
-        close.textContent = success ? 'Done' : 'Close';
-        close.classList.toggle('primary', Boolean(success));
-        element.dataset.outcome = success ? 'succeeded' : 'failed';
-        if (success && !stay) element.close();
-        else close.focus();
-      });
+      } catch (error) {
+        into.append(h('p', { class: 'notice bad', role: 'alert' }, prose(error.message)));
+      }
+      running = false;
+      stop.hidden = true;
+      again.hidden = Boolean(success) || !retry;
+      close.textContent = success ? 'Done' : 'Close';
+      close.classList.toggle('primary', Boolean(success));
+      if (success && !stay) element.close();
+      else close.focus();
+    }
+
+    run();
   });
 }

@@ -21,7 +21,7 @@ const order = ['slurm', 'kubernetes', 'ssh', 'local'];
 /** Reads only the server's records. */
 async function load(workspace, signal) {
   const options = { signal, headers: within(workspace) };
-  const [checked, logins, { pools, warnings }] = await Promise.all(['/sites', '/logins', '/ssh_node_pools/hosts'].map((path) => get(path, {}, options)));
+  const [checked, logins, { pools, warnings }] = await Promise.all(['/sites', '/logins', '/ssh_node_pools/hosts'].map((path) => get(path, { workspace }, options)));
   const unseen = logins.filter((login) => !checked.some((site) => site.infra === login.infra)).map(({ infra, site }) => ({ infra, name: site, unchecked: true }));
   const all = [...checked, ...unseen].map((site) => ({ ...site, kind: site.infra.split('/')[0], login: logins.find((login) => login.infra === site.infra) }));
   return {

@@ -108,6 +108,7 @@ export default async function show({ root, query, signal }) {
     const done = await followInDialog({
       title: job ? 'Submitting the job' : `Launching ${body.cluster_name || 'a cluster'}`, path, body, headers: chosen.headers(),
       cancel: !job && 'Cancel the launch', judge: job ? judgeJob : undefined,
+      onhide: () => signal.aborted || navigate(href(job ? 'jobs' : 'clusters')),
     });
     if (!done || signal.aborted) return;
     toast(job ? `Submitted job ${done.result.job_id}.` : `Launched \`${done.result.cluster_name}\`.`);

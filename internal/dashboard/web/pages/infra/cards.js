@@ -17,13 +17,14 @@ const kinds = { slurm: 'Slurm', kubernetes: 'Kubernetes', ssh: 'Node pool', loca
 
 const small = (label, onclick, main) => h('button', { class: ['small', main && 'primary'], 'data-key': label, onclick }, label);
 
-function siteFrame({ infra, kind, health, actions, nodes = [], listed, nodeActions, foot }, view, ...content) {
-  const found = infra.includes(view.filter) ? nodes : nodes.filter((node) => matches(node, view.filter));
-  if (found.length === 0 && !infra.includes(view.filter)) return undefined;
+function siteFrame({ infra, kind, health, actions, nodes = [], drawn = true, listed, nodeActions, foot }, view, ...content) {
+  const whole = infra.toLowerCase().includes(view.filter.toLowerCase());
+  const found = whole ? nodes : nodes.filter((node) => matches(node, view.filter));
+  if (found.length === 0 && !whole) return undefined;
   const page = view.lists.get(infra) ?? (listed ? 1 : 0); // 0 is closed
   const go = (to) => { view.lists.set(infra, to); view.redraw(); };
   return card({ title: infra, class: 'site', 'data-key': infra, flush: true, actions, beside: [badge(...health), h('small', { class: 'wide' }, kinds[kind])] },
-    h('div', { class: 'card-body stack' }, content, found.length > 0 && picture(found),
+    h('div', { class: 'card-body stack' }, content, drawn && found.length > 0 && picture(found),
       (found.length > 0 || foot) && h('div', { class: 'site-foot' },
         found.length > 0 && h('button', { class: 'small quiet lister', 'aria-expanded': page > 0, onclick: () => go(page ? 0 : 1) },
           page ? 'Hide the list' : `List ${count(found.length, 'node')}`), foot)),
@@ -61,7 +62,7 @@ export function siteCard(site, view) {
   const troubled = health[1] === 'bad' || health[1] === 'warn';
   const nodes = site.login?.way === 'none' ? [] : survey.nodes;
   const foot = askable(site) && h('span', { class: 'asked muted' },
-    survey.asking ? ['Asking the site…'] : survey.seen && ['Seen ', ago(survey.seen)],
+    survey.asking ? 'Asking the site…' : survey.seen && ['Seen ', ago(survey.seen)],
     h('button', { class: 'small quiet', title: 'Ask the site now', 'aria-label': `Ask ${site.infra} now`, 'aria-disabled': Boolean(survey.asking), onclick: () => view.surveys.ask(site.infra, true) },
       survey.asking ? h('span', { class: 'spinner' }) : icon('refresh')));
   return siteFrame({ ...site, health, nodes, foot, actions: me.canAct && siteActions(site, survey, view) }, view,
@@ -85,7 +86,7 @@ export function poolCard(pool, view) {
   const health = poolHealth(pool);
   const undeployed = `${count(pool.hosts.length, 'host')}, not deployed yet. ${me.isAdmin ? 'Deploy it' : 'Ask an admin to deploy it'} to run tasks here.`;
   return siteFrame({
-    infra, kind: 'ssh', health, nodes: pool.hosts.map(fromHost), listed: pool.hosts.some((host) => host.trouble),
+    infra, kind: 'ssh', health, nodes: pool.hosts.map(fromHost), drawn: pool.deployed, listed: pool.hosts.some((host) => host.trouble),
     actions: [me.canAct && health[0] === 'needs login' && small('Log in', () => logIn(infra), true), me.isAdmin && poolActions(pool, view.refresh)],
     nodeActions: me.isAdmin && pool.deployed && ((host) => hostActions(pool, host, view.refresh)),
   }, view, h('p', { class: 'muted' }, pool.deployed ? [pool.reason, !pool.source && '; it has no definition any more'] : undeployed));

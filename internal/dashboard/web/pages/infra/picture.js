@@ -76,13 +76,12 @@ export function nodeList({ label, nodes, page, go, actions }) {
     label, rows, key: (node) => node.name,
     columns: [
       { label: 'Node', cell: (node) => node.name },
-      { label: 'State', cell: (node) => badge(node.state, stateTone(node)) },
+      { label: 'State', cell: (node) => [badge(node.state, stateTone(node)), node.note && h('small', { class: 'why' }, prose(node.note))] },
       some((node) => node.gpus.length) && { label: 'GPUs', cell: (node) => node.gpus.map((g) => amount(node, g.free, g.total, ` ${g.model}`)).join(', ') || '–' },
       { label: 'CPUs', class: 'wide', cell: (node) => amount(node, node.freeCPUs, node.cpus) },
       { label: 'Memory', class: 'wide', cell: (node) => amount(node, node.freeMemory, node.memory, ' GB') },
       some((node) => node.partitions.length) && { label: 'Partitions', class: 'wide', cell: (node) => node.partitions.join(', ') },
-      some((node) => node.clusters?.length) && { label: 'Clusters', class: 'wide wrap', cell: (node) => node.clusters.join(', ') },
-      some((node) => node.note) && { label: 'Why', class: 'wrap', cell: (node) => node.note && prose(node.note) },
+      some((node) => node.clusters?.length) && { label: 'Clusters', class: 'wide tenants', cell: (node) => node.clusters.join(', ') },
       actions && { cell: (node) => h('div', { class: 'actions' }, actions(node)) },
     ],
   }), nodes.length > pageSize && pager({ page: shown, size: pageSize, shown: rows.length, total: nodes.length, go })];

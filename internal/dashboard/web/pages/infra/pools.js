@@ -9,7 +9,7 @@ import { editPool } from './poolform.js';
 
 const pathOf = (name) => `/ssh_node_pools/${encodeURIComponent(name)}`;
 
-const deploy = (name) => followInDialog({ title: `Deploying ${name}`, path: `${pathOf(name)}/deploy`, stay: true, cancel: 'Stop deploying' });
+const deploy = (name) => followInDialog({ title: `Deploying ${name}`, path: `${pathOf(name)}/deploy`, stay: true, retry: true, cancel: 'Stop deploying' });
 
 async function define(pool, changed) {
   const saved = await editPool(pool);

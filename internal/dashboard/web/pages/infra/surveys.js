@@ -7,7 +7,6 @@ import { within } from '../../lib/workspace.js';
 import { fromCapacity } from './nodes.js';
 
 const freshFor = 60; // seconds
-const restAfterFailure = 300;
 
 /**
  * The tab remembers each site's last request, so that a reload reads that one's result, and a site that
@@ -17,7 +16,7 @@ export function surveys({ workspace, signal, changed }) {
   const known = new Map(); // infra → {nodes, hidden, seen, error, at, asking}
   const opened = now();
   const slot = (infra) => JSON.stringify(['aloft.survey', me.id, workspace, infra]);
-  const due = ({ at, error }) => now() - at > (error ? restAfterFailure : freshFor);
+  const due = ({ at }) => now() - at > freshFor;
 
   async function look(infra, afresh) {
     let last = JSON.parse(sessionStorage.getItem(slot(infra)));
@@ -31,7 +30,7 @@ export function surveys({ workspace, signal, changed }) {
       remember({ ...last, at: last.at ?? (last.began < opened ? last.began : now()) }); // it may have ended long before we came back
       return { at: last.at, hidden: rows.some((row) => row.capacity_unknown), nodes: rows.filter((row) => !row.capacity_unknown).map(fromCapacity) };
     } catch (error) {
-      if (signal.aborted || error.status === 0) return {};
+      if (signal.aborted || error.status === 0 || error.status >= 500) return {}; // the server's trouble, and not the site's
       remember({ at: now(), error: error.message });
       return last;
     }

@@ -27,7 +27,7 @@ export function options({ query, workspaces, signal, changed }) {
   const gitToken = h('input', { type: 'password', name: 'git_token', autocomplete: 'new-password' });
   const vars = variables(changed);
   const chooser = h('div', { class: 'field' });
-  const nameHint = h('span');
+  const nameHint = h('small', null, 'If you have one by this name, the task runs there.');
   const forClusters = h('div', { class: 'stack' }, field('Take it down', idle), retry);
   const headers = () => within(workspace.value);
 
@@ -52,7 +52,6 @@ export function options({ query, workspaces, signal, changed }) {
     return { path: '/launch', body: { ...body, ...autostop, cluster_name: name.value.trim(), retry_until_up: retry.control.checked } };
   }
 
-  nameHint.append(h('small', null, 'If you have a cluster of this name, the task runs there.'));
   draw();
   listSites();
   return {
