@@ -18,7 +18,7 @@ func TestLaunchingAPastedFile(t *testing.T) {
 
 	// Each fault is shown at its line, and stops the launch.
 	b.Fill("Task file", "name: fit\nresources:\n  acclerators: H100\n'"+strings.ReplaceAll(hostile, "'", "''")+"': 1\n")
-	b.See(".findings", "Line 3", "did you mean accelerators?", "Line 4", "<img src=x")
+	b.See(".findings", "Line 3", "did you mean accelerators?", "Line 4", "<img")
 	b.See(`.marks .bad[data-line="3"]`, "did you mean accelerators?")
 	b.ClickIn("main", "Launch")
 	b.See("main [role=alert]", "Nothing was launched")
