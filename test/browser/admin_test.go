@@ -154,6 +154,7 @@ func manageServiceAccounts(t *testing.T, w *harness.World, b *chromium.Browser) 
 	second := takeSecret(b)
 	require.Equal(t, http.StatusUnauthorized, statusAs(w, "Bearer "+first))
 	require.Equal(t, http.StatusOK, statusAs(w, "Bearer "+second))
+	require.Equal(t, listed.ExpiresAt, harness.Decode[[]rest.Token](t, w.Call(http.MethodGet, rest.PathServiceTokens, nil))[0].ExpiresAt, "a rotation keeps the end")
 
 	b.Click("Revoke: nightly")
 	confirm(b, "Revoke")

@@ -32,6 +32,8 @@ function drawNav() {
     { href: address ?? `${href()}/${path}`, target, rel: target && 'noopener', 'aria-current': path && current.startsWith(`${path}/`) ? 'page' : undefined },
     icon(name), label);
   patch(nav, [...Map.groupBy([...links, ...pluginLinks], (link) => link.group)].map(([group, members]) => [group && h('p', { class: 'nav-group' }, group), members.map(item)]));
+  const open = nav.querySelector('[aria-current]'); // on a phone, the links are a row that scrolls
+  if (open) nav.scrollLeft = open.offsetLeft - (nav.clientWidth - open.offsetWidth) / 2;
 }
 
 /** Shows content above every page under a name, or with none removes that. The tone is info, warn or bad. */

@@ -17,16 +17,18 @@ const periods = [['', 'Any time'], [1, 'Last hour'], [24, 'Last day'], [168, 'La
 
 const short = new Intl.DateTimeFormat(undefined, { month: 'short', day: 'numeric', hour: '2-digit', minute: '2-digit', second: '2-digit', hourCycle: 'h23' });
 
-const details = (entry) => dialog({ title: `Entry ${entry.id}: ${entry.action}`, wide: true }, facts([
-  ['Time', moment(entry.time)], ['Outcome', badge(entry.outcome)], ['User', entry.user_name], ['Role', entry.role],
+const outcome = (entry) => badge(entry.outcome, entry.outcome === 'failed' ? 'warn' : undefined);
+
+const details = (entry) => dialog({ title: `Entry ${entry.id}: ${entry.action}`, wide: true }, h('div', { class: 'audit-entry stack' }, facts([
+  ['Time', moment(entry.time)], ['Outcome', outcome(entry)], ['User', entry.user_name], ['Role', entry.role],
   ['Credential', entry.credential], ['Address', entry.address], ['User id', entry.user_id], ['Request', entry.request_id],
-]), h('div', { class: 'entry' }, facts([['Object', entry.object], ['Detail', entry.detail]])));
+]), (entry.object || entry.detail) && h('div', { class: 'texts' }, facts([['Object', entry.object], ['Detail', entry.detail]]))));
 
 const columns = [
   { label: 'Time', cell: (e) => h('button', { class: 'plain', title: 'Show all of this entry', onclick: () => details(e) }, short.format(e.time * 1000)) },
   { label: 'User', cell: (e) => h('span', { class: ['clipped', !e.user_name && 'muted'], title: e.user_name }, e.user_name || 'Unknown') },
-  { label: 'Action', cell: (e) => [h('code', null, e.action), e.outcome !== 'accepted' && h('span', { class: 'narrow' }, badge(e.outcome))] },
-  { label: 'Outcome', class: 'wide', cell: (e) => (e.outcome === 'accepted' ? h('span', { class: 'muted' }, 'Accepted') : badge(e.outcome, e.outcome === 'failed' ? 'warn' : 'bad')) },
+  { label: 'Action', cell: (e) => [h('code', null, e.action), e.outcome !== 'accepted' && h('span', { class: 'narrow' }, outcome(e))] },
+  { label: 'Outcome', class: 'wide', cell: (e) => (e.outcome === 'accepted' ? h('span', { class: 'muted' }, 'Accepted') : outcome(e)) },
   { label: 'Object and detail', class: 'grow wide', cell: (e) => h('span', { title: `${e.object}\n${e.detail}`.trim() }, e.object, e.object && ' ', h('span', { class: 'muted' }, e.detail)) },
   { label: 'Address', class: 'wide', cell: (e) => h('span', { class: 'muted' }, e.address) },
 ];

@@ -17,6 +17,8 @@ import { roleField } from './access/roles.js';
 const pageSize = 25;
 const day = 86_400;
 
+const expired = (token) => Boolean(token.expires_at) && token.expires_at < now();
+
 const personal = {
   path: '/users/tokens', title: 'Personal tokens', noun: 'token',
   about: 'A personal token acts as you, from the CLI on another machine or from a script.',
@@ -26,14 +28,18 @@ const service = {
   about: 'A service account has its own name, role and jobs, for CI and other automation.',
 };
 
-/** A token cannot outlast the credential that makes it. */
-function lifeField() {
-  const lives = [7, 30, 90, 365].filter((days) => !me.expires_at || now() + days * day < me.expires_at).map((days) => [days, `In ${count(days, 'day')}`]);
-  lives.push(me.expires_at ? ['', `With this sign-in, ${moment(me.expires_at)}`] : [0, 'Never']);
-  return field('Expires', select({ name: 'days' }, lives, lives.some(([days]) => days === 90) ? 90 : lives.at(-1)[0]));
-}
+const outlastsMe = (end) => Boolean(me.expires_at) && (!end || end > me.expires_at);
 
-const lifeOf = (days) => (days === '' ? null : Number(days));
+/** No token may outlast the credential that makes it. Given a token, it offers first to keep its end. */
+function lifeField(token) {
+  const lives = [7, 30, 90, 365].filter((days) => !outlastsMe(now() + days * day)).map((days) => [days, `In ${count(days, 'day')}`]);
+  const usual = lives.some(([days]) => days === 90) ? 90 : undefined;
+  const keeps = token && !outlastsMe(token.expires_at) && !expired(token);
+  if (keeps) lives.unshift(['', `As now: ${token.expires_at ? moment(token.expires_at) : 'never'}`]);
+  if (me.expires_at) lives.push(['mine', `With this sign-in: ${moment(me.expires_at)}`]);
+  else lives.push([0, 'Never']);
+  return field('Expires', select({ name: 'days' }, lives, keeps ? '' : usual ?? lives.at(-1)[0]));
+}
 
 function reveal(made) {
   const element = dialog({ title: `The secret of ${made.token_name}`, wide: true },
@@ -54,7 +60,7 @@ async function create(kind) {
       kind === service ? roleField(me.canAct ? 'user' : 'viewer', me.role) : me.canAct && checkbox('Read-only', { name: 'reads' }),
     ],
     action: 'Create',
-    submit: ({ name, days, role, reads }) => post(kind.path, { token_name: name, expires_in_days: lifeOf(days), role, read_only: Boolean(reads) }),
+    submit: ({ name, days, role, reads }) => post(kind.path, { token_name: name, expires_in_days: days === 'mine' ? null : Number(days), role, read_only: Boolean(reads) }),
   });
   if (done) reveal(done.result);
 }
@@ -63,11 +69,11 @@ async function rotate(kind, token) {
   const done = await ask({
     title: `Rotate ${token.token_name}?`,
     text: 'It gets a new secret, and the old one stops working at once.',
-    fields: lifeField(),
+    fields: lifeField(token),
     action: 'Rotate',
     submit: ({ days }) => {
-      // Null would keep the token's own end, which may be later than the caller may give.
-      const life = lifeOf(days) ?? (me.expires_at - now() - 60) / day;
+      // Here null keeps the token's end, so ours is worked out, less a minute for the clocks.
+      const life = days === 'mine' ? (me.expires_at - now() - 60) / day : days ? Number(days) : null;
       const change = () => post(`${kind.path}/rotate`, { token_id: token.token_id, expires_in_days: life });
       return token.token_id === me.token_id ? renew(change, (made) => ({ token: made.token })) : change();
     },
@@ -97,9 +103,10 @@ async function changeRole(kind, token) {
   if (done) toast(done.result.message);
 }
 
-function expiry({ expires_at: at }) {
+function expiry(token) {
+  const at = token.expires_at;
   if (!at) return h('span', { class: 'muted' }, 'Never');
-  return at < now() ? badge('expired', 'bad') : h('span', { class: at - now() < 3 * day && 'warn toned' }, ago(at));
+  return expired(token) ? badge('expired', 'bad') : h('span', { class: at - now() < 3 * day && 'warn toned' }, ago(at));
 }
 
 async function load(signal) {
@@ -121,7 +128,8 @@ export default function tokensPage({ root, signal, query }) {
   function columns(kind, manages) {
     const action = (label, change, token, tone) => h('button', { class: ['small quiet', tone], 'aria-label': `${label}: ${token.token_name}`, onclick: then(change, kind, token) }, label);
     return [
-      { label: 'Name', class: 'grow', cell: (t) => [h('strong', { title: t.token_name }, t.token_name), t.token_id === me.token_id && h('span', { class: 'tag' }, 'this sign-in')] },
+      { label: 'Name', class: 'grow', cell: (t) => [h('strong', { title: t.token_name }, t.token_name), t.token_id === me.token_id && h('span', { class: 'tag' }, 'this sign-in'),
+        me.isAdmin && expired(t) && h('span', { class: 'narrow bad toned' }, 'Expired')] },
       me.isAdmin && { label: kind === service ? 'Creator' : 'Owner', cell: (t) => h('span', { class: 'clipped', title: t.creator_name }, t.creator_name) },
       { label: 'Role', class: 'wide', cell: (t) => words(t.role) },
       { label: 'Created', class: 'wide', cell: (t) => ago(t.created_at) },
