@@ -23,10 +23,14 @@ func TestTheInfrastructurePageForEachRole(t *testing.T) {
 	}
 
 	b := chromium.Open(w)
+	b.Until("the page's clock to stop", "const now = Date.now(); Date.now = () => now; true")
 	b.Click("Infrastructure")
 	b.See(`[data-key="local"] [data-node="localhost"]`, "3 of 4 free")
 	b.See(`[data-key="ssh/filed"]`, "Not deployed")
-	require.Equal(t, 1, asked())
+	b.ClickIn("nav", "Launch")
+	b.Click("Infrastructure")
+	b.See(`[data-node="localhost"]`, "3 of 4 free")
+	require.Equal(t, 1, asked(), "a second visit within the minute asks no site")
 
 	b.Click("Add a pool")
 	b.Fill("Name", "lab")

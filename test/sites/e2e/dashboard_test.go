@@ -3,6 +3,7 @@
 package e2e_test
 
 import (
+	"fmt"
 	"net/http"
 	"os/exec"
 	"testing"
@@ -26,6 +27,11 @@ func answerIn(b *chromium.Browser, answer string) {
 func TestTheDashboardTakesAOneTimeCode(t *testing.T) {
 	chromium.Need(t)
 	l := sharingLab(t, site.PortTOTP)
+	// The login node twice: as a jump host that wants a password, and then for the code.
+	l.hosts(fmt.Sprintf("Host hpc\n  Port %d\n  ProxyJump gate\nHost gate\n  HostName %s\n  Port %d\n  PreferredAuthentications password\n",
+		site.PortTOTP, l.site.Login, site.PortPassword))
+	l.Config("slurm: {allowed_clusters: [hpc]}\n")
+	l.rerouted = false // it leaves no cluster to reach
 	l.Try("check", "slurm") // in a pipe, so it cannot ask
 	l.Until("the site to need login", l.needsLogin)
 	look := l.Call(http.MethodPost, "/capacity", rest.CapacityBody{Infra: "slurm/hpc", Unattended: true})
@@ -37,7 +43,7 @@ func TestTheDashboardTakesAOneTimeCode(t *testing.T) {
 	// Every page says so. A login that is cancelled changes nothing.
 	b.See(".notices", "slurm/hpc", "needs your login")
 	b.Click("Log in")
-	b.See(".login-prompt", codePrompt, l.user.Name)
+	b.See(".login-prompt", l.user.Name+"@"+l.site.Login+"'s password")
 	b.Click("Cancel")
 	b.See("dialog [role=alert]", "was cancelled")
 	b.Click("Close")
@@ -45,6 +51,8 @@ func TestTheDashboardTakesAOneTimeCode(t *testing.T) {
 	b.Click("Infrastructure")
 	b.See(hpcCard, "Needs login")
 	b.ClickIn(hpcCard, "Log in")
+	answerIn(b, l.user.Password)
+	b.See(".login-prompt", "hpc has a question", codePrompt)
 	answerIn(b, "000001")
 	b.See(".login-prompt", "That was not accepted", codePrompt)
 	require.Equal(t, "password ", chromium.Eval[string](b, `const e = document.querySelector('[name=answer]'); e.type + ' ' + e.value`))
@@ -57,7 +65,7 @@ func TestTheDashboardTakesAOneTimeCode(t *testing.T) {
 	b.See(hpcCard+` [data-model="CPUs"] [data-node="c1"]`, "of 32 free")
 	b.Lose("dialog", "")
 	require.False(t, l.needsLogin())
-	require.Equal(t, 1, l.site.Logins(l.user))
+	require.Equal(t, 2, l.site.Logins(l.user))
 
 	alone := "(^|[^0-9a-f.])" + code + "([^0-9a-f]|$)"
 	require.NotRegexp(t, alone, chromium.Eval[string](b, "JSON.stringify([localStorage, sessionStorage]) + document.body.innerHTML"))

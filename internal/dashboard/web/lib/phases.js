@@ -19,7 +19,7 @@ function row(kind, line) {
 
 /** Returns {element, add(line), setAway(away), end()}. */
 export function phases() {
-  const waiting = row('open', 'Waiting for the server');
+  const waiting = row('open', 'Starting');
   const list = h('ol', { class: 'phases', role: 'log', tabindex: 0, 'aria-label': 'Progress' }, waiting);
   const commands = checkbox('Show the commands that ran', { onchange: ({ target }) => list.classList.toggle('with-commands', target.checked) });
   const away = h('p', { class: 'notice warn', role: 'status', hidden: true }, 'The server does not answer. The request is recorded, and this goes on when the server is back.');
