@@ -31,7 +31,7 @@ func TestTheDashboardTakesAOneTimeCode(t *testing.T) {
 	l.hosts(fmt.Sprintf("Host hpc\n  Port %d\n  ProxyJump gate\nHost gate\n  HostName %s\n  Port %d\n  PreferredAuthentications password\n",
 		site.PortTOTP, l.site.Login, site.PortPassword))
 	l.Config("slurm: {allowed_clusters: [hpc]}\n")
-	l.rerouted = false // it leaves no cluster to reach
+	l.rerouted = false      // it leaves no cluster to reach
 	l.Try("check", "slurm") // in a pipe, so it cannot ask
 	l.Until("the site to need login", l.needsLogin)
 	look := l.Call(http.MethodPost, "/capacity", rest.CapacityBody{Infra: "slurm/hpc", Unattended: true})
