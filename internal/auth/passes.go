@@ -16,7 +16,7 @@ type PassKind string
 
 // The kinds of pass.
 const (
-	SignInLink     PassKind = "link" // it works once
+	SignInLink     PassKind = "link"    // it works once
 	BrowserSession PassKind = "session" // for Temporal's UI
 	// DashboardSession has a code of twice the length, so that either half is a secret.
 	DashboardSession PassKind = "dashboard"
