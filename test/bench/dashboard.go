@@ -97,7 +97,8 @@ func longLog(s *session) {
 			return time.Since(start).Seconds()
 		},
 		floor: func() float64 {
-			return toExit(w, w.Command("grep", "-rci", "first line", filepath.Join(w.AloftHome, "blobs", "logs")))
+			// It exits with 1 if that line came alone, and so is in a row and not a blob.
+			return toExit(w, w.Command("sh", "-c", `grep -rci "first line" "$0" || [ $? = 1 ]`, filepath.Join(w.AloftHome, "blobs", "logs")))
 		},
 		floorName: "grep -i in its blobs",
 	})
