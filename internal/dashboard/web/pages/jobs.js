@@ -43,9 +43,9 @@ const load = (state, signal) => post('/jobs/queue/v2', {
 const mayOpen = (row) => me.isAdmin || row.user_hash === me.id;
 
 function name(row) {
-  const title = mayOpen(row) ? h('a', { class: 'row-link', href: href('jobs', row.job_id) }, row.job_name)
+  const title = mayOpen(row) ? h('a', { class: 'row-link', href: href('jobs', row.job_id), title: row.job_name }, row.job_name)
     : h('span', { title: `Only ${row.user_name} and admins can open this job` }, row.job_name);
-  return h('div', { class: 'job-name' }, title, row.task_name !== row.job_name && h('span', { class: 'muted' }, ` / ${row.task_name}`));
+  return h('div', { class: 'job-name' }, title, row.task_name !== row.job_name && h('span', { class: 'muted', title: row.task_name }, ` / ${row.task_name}`));
 }
 
 // What a job that is well says of itself repeats its row.

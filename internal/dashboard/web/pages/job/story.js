@@ -65,6 +65,7 @@ function reasons(task) {
     plain && `${task.details.slice(0, -1)}, with ${count(nodes.length, 'node')}: ${nodes.slice(0, 4).join(', ')}${nodes.length > 4 ? ', …' : '.'}`,
     arrived && `It has its nodes on ${present.infra}, and its files and task are being delivered.`,
     !plain && !arrived && task.details !== lost?.ending && (task.details || 'It is being checked, and is then admitted.'),
+    task.status === 'RECOVERING' && lost === present && 'The next attempt follows, after a pause if this one failed or many have ended lately.',
     advice[task.status],
   ].filter(Boolean);
 }

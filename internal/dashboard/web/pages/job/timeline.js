@@ -58,11 +58,12 @@ function taskRows(job, task, scale) {
   const rows = task.attempts.map((attempt) => attemptRow(task, attempt, scale));
   const earlier = rows.splice(0, rows.length > openAttempts + 1 ? rows.length - openAttempts : 0);
   const first = task.attempts[0]?.number;
-  const turn = task.details || `It begins when ${job.tasks[task.task_id - 1]?.task_name} has succeeded.`;
+  const told = task.details === task.attempts.at(-1)?.ending || /^Attempt \d+ runs on /.test(task.details);
+  const news = task.attempts.length ? (told ? '' : task.details) : task.details || `It begins when ${job.tasks[task.task_id - 1].task_name} has succeeded.`;
   return h('div', { class: 'timeline-task', 'data-key': task.task_id },
     job.tasks.length > 1 && h('div', { class: 'title-row' }, h('h3', null, task.task_name), badge(task.status),
       h('small', null, task.resources, task.is_primary_in_job_group === false && ' · not primary'),
-      (!task.attempts.length || !(finished(task.status) || task.status === 'RUNNING')) && h('small', null, prose(task.attempts.length ? task.details : turn))),
+      h('small', null, prose(news))),
     earlier.length > 0 && h('details', null, h('summary', { class: 'muted' }, `Attempts ${first} to ${first + earlier.length - 1}`, first > 1 && ' (earlier ones are under Events)'), earlier),
     rows);
 }
