@@ -47,6 +47,7 @@ func jobsPage(s *session) {
 	w.StopServer()
 	copyJob(s, filepath.Join(w.AloftHome, "aloft.db"), count)
 	b := chromium.Open(w)
+	b.ExpectRefusal(http.StatusNotFound, "/favicon.ico") // the floor's page names no icon
 	for _, query := range []string{"", "?status=failed&page=2", "?name=sweep-7", "?infra=local", "?sort=duration", "?sort=user"} {
 		s.measure(measure{
 			name: fmt.Sprintf("dashboard, jobs%s among %d, to 50 rows drawn", query, count), unit: seconds, target: 0.3, runs: 11,

@@ -125,7 +125,7 @@ func TestTheJobsPageFiltersSortsAndKeepsToRoles(t *testing.T) {
 	w.Submit("-n", "steps", w.Write("pipeline.yaml", "name: first\nresources: {infra: local}\nrun: exit 3\n---\nname: second\nresources: {infra: local}\nrun: ls\n"))
 	w.Submit("-n", "waits", "--infra", "local", "sleep 86400")
 	b := chromium.Open(w)
-	b.See("table", "steps / first", "Failed", "Cancelled", "Running")
+	b.See("table", "steps", "/ first", "Failed", "Cancelled", "Running")
 	b.See(".choices", "All\n3", "Running\n1", "Failed\n1")
 	ids := func(want string) {
 		t.Helper()
