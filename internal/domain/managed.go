@@ -75,7 +75,9 @@ type ManagedJob struct {
 	Parallel  bool // a job group; otherwise its tasks run in turn
 	State     ScheduleState
 	// Site is the one whose limit it counts against, as --infra spells it; empty if that is not known yet.
-	Site          string
+	Site string
+	// Pool is the worker pool that it runs in, or zero. Such a job has no workflow: while it is WAITING, its pool hands it out.
+	Pool          PoolRef
 	HoldOnFailure time.Duration
 	// Purged says that it is cancelled, and that nodes which cannot be given back are to be forgotten.
 	Purged      bool

@@ -14,7 +14,7 @@ const (
 	// launching. After that it waits on something else, and must hold up no other job.
 	launchWindow = 10 * time.Second
 	admitPage    = 200
-	admitted     = openJob + ` AND m.state IN ('LAUNCHING', 'ALIVE', 'ALIVE_BACKOFF')`
+	admitted     = openJob + ` AND m.state IN ('LAUNCHING', 'ALIVE', 'ALIVE_BACKOFF') AND m.pool_id = ''`
 )
 
 // Limits bound the managed jobs that are admitted at one time.
@@ -98,7 +98,7 @@ func (t *tx) load() (load, error) {
 func (s *Store) AdmitJobs(ctx context.Context, limits Limits) (waiting bool, err error) {
 	defer metrics.Query("admission")()
 	kinds, err := all(s.read(ctx), func(c *candidate) []any { return []any{&c.owner, asJSON(&c.sites), &c.line, &c.priority} },
-		`SELECT `+personOf("m.owner")+`, sites, line, MAX(priority) FROM managed_jobs m WHERE state = 'WAITING' GROUP BY owner, sites, line`)
+		`SELECT `+personOf("m.owner")+`, sites, line, MAX(priority) FROM managed_jobs m WHERE state = 'WAITING' AND pool_id = '' GROUP BY owner, sites, line`)
 	if len(kinds) == 0 {
 		return false, err
 	}
@@ -118,7 +118,7 @@ func (s *Store) AdmitJobs(ctx context.Context, limits Limits) (waiting bool, err
 		for skip := 0; slices.ContainsFunc(kinds, hasRoom); {
 			page, err := all(t, func(c *candidate) []any { return []any{&c.id, &c.priority, &c.owner, asJSON(&c.sites), &c.line} },
 				`SELECT id, priority, `+personOf("m.owner")+`, sites, line FROM managed_jobs m
-				WHERE state = 'WAITING' ORDER BY priority DESC, id LIMIT $1 OFFSET $2`, admitPage, skip)
+				WHERE state = 'WAITING' AND pool_id = '' ORDER BY priority DESC, id LIMIT $1 OFFSET $2`, admitPage, skip)
 			if len(page) == 0 {
 				return err
 			}

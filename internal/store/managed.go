@@ -13,6 +13,7 @@ import (
 
 const (
 	jobColumns = `m.id, m.uid, m.name, u.id, u.name, u.role, m.workspace, m.priority, m.parallel, m.state, m.site, m.hold, m.command, m.submitted_at, m.revision, m.request_id, m.purged,
+		m.pool_id, m.pool,
 		t.job_id, t.position, t.name, t.task_id, t.resources, t.is_primary, t.linger, t.status, t.attempt, t.recoveries, t.restarts,
 		t.placement, t.cluster_name, t.started_at, t.resumed_at, t.ended_at, t.ran, t.details, t.failure, t.exit_code`
 	jobTables = ` JOIN managed_jobs m ON m.id = t.job_id JOIN users u ON u.id = m.owner`
@@ -31,6 +32,7 @@ func taskColumns(r *TaskRow) []any {
 	return []any{
 		&j.ID, &j.UID, &j.Name, &j.Owner.ID, &j.Owner.Name, &j.Owner.Role, &j.Workspace, &j.Priority, &j.Parallel, &j.State, &j.Site,
 		&j.HoldOnFailure, &j.Command, micros{&j.SubmittedAt}, &j.Revision, &j.RequestID, &j.Purged,
+		&j.Pool.ID, &j.Pool.Name,
 		&t.JobID, &t.Index, &t.Name, &t.SpecID, &t.Resources, &t.Primary, &t.Linger, &t.Status, &t.Attempt, &t.Recoveries, &t.Restarts,
 		asJSON(&t.Placement), &t.ClusterName, micros{&t.StartedAt}, micros{&t.ResumedAt}, micros{&t.EndedAt}, &t.Ran, &t.Details, &t.Failure, &t.ExitCode,
 	}
@@ -83,9 +85,9 @@ func (s *Store) AdmitJob(ctx context.Context, a Admission, job domain.ManagedJob
 			return err
 		}
 		r.Params.JobIDs = []int{job.ID}
-		t.exec(`INSERT INTO managed_jobs (id, uid, name, owner, workspace, priority, parallel, hold, command, state, submitted_at, request_id)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)`, job.ID, uuid.NewString(), job.Name, r.Owner.ID, r.Workspace,
-			job.Priority, job.Parallel, job.HoldOnFailure, job.Command, domain.ScheduleInactive, at(t.now), r.ID)
+		t.exec(`INSERT INTO managed_jobs (id, uid, name, owner, workspace, priority, parallel, hold, command, state, submitted_at, request_id, pool_id, pool)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`, job.ID, uuid.NewString(), job.Name, r.Owner.ID, r.Workspace,
+			job.Priority, job.Parallel, job.HoldOnFailure, job.Command, domain.ScheduleInactive, at(t.now), r.ID, job.Pool.ID, job.Pool.Name)
 		for i, task := range job.Tasks {
 			specID, err := s.addTask(t, *r, specs[i])
 			if err != nil {
