@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -66,6 +67,8 @@ type server struct {
 	failures    failures
 	sshSessions atomic.Int64  // that are open
 	dumping     chan struct{} // full while a debug dump is made
+	// requestRoutes lists those that answer with a request's id.
+	requestRoutes func() map[string]bool
 }
 
 // New returns the API's handler. It fails if a plugin's route clashes with another.
@@ -97,6 +100,7 @@ func newTable(o Options) table {
 
 	t := table{server: s, echo: e, rules: map[string]rule{}}
 	t.routes()
+	s.requestRoutes = sync.OnceValue(t.listRequestRoutes)
 	return t
 }
 

@@ -38,6 +38,9 @@ func decode[B any](c echo.Context) (body B, err error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return body, invalid("the body is not the JSON that this route takes: %v", err)
 	}
+	if err := noteSkyBody(c, raw.Bytes()); err != nil {
+		return body, err
+	}
 	return body, noteBodyWorkspace(c, &raw)
 }
 
@@ -97,6 +100,7 @@ func answer[R any](s *server, c echo.Context, name domain.RequestName, result R,
 // newRequest begins the request that a call makes.
 func newRequest(c echo.Context, name domain.RequestName) (domain.Request, error) {
 	r := domain.Request{ID: callID(c), Name: name, Owner: caller(c), Workspace: domain.DefaultWorkspace}
+	r.Params.Sky = skyParams(c, name)
 	if key := c.Request().Header.Get(rest.HeaderIdempotencyKey); key != "" && uuid.Validate(key) != nil {
 		return r, invalid("%s must be a UUID", rest.HeaderIdempotencyKey)
 	}
@@ -122,6 +126,7 @@ func (s *server) admitInquiry(c echo.Context, workspace string, name domain.Requ
 	if err != nil {
 		return err
 	}
+	params.Sky = r.Params.Sky
 	r.Workspace, r.Params = workspace, params
 	r, err = s.Store.Admit(c.Request().Context(), store.Admission{Request: r})
 	return s.accepted(c, r, err)
@@ -177,6 +182,9 @@ func (s *server) accepted(c echo.Context, r domain.Request, err error) error {
 	c.Response().Header().Set(rest.HeaderRequestID, r.ID)
 	if !r.Status.Finished() {
 		s.Log.Named("api").Info("a request is accepted", zap.String("request", r.ID), zap.String("name", string(r.Name)), zap.String("user", r.Owner.Name))
+	}
+	if warning := skyWarning(c); warning != "" && !r.Status.Finished() {
+		_ = s.Store.TellOnce(c.Request().Context(), r.ID, warning) // the request stands without it
 	}
 	if r.Error != nil {
 		noteOutcome(c.Request().Context(), r.Error)

@@ -61,6 +61,18 @@ func sendEnvelope(c echo.Context, r domain.Request) error {
 	}{e})
 }
 
+func (s *server) sendSkyEnvelope(c echo.Context, r domain.Request) (err error) {
+	if r.Error != nil {
+		r.Error = skyError(r.Error)
+	} else if r.Result != nil {
+		if r.Result, err = s.skyResult(c, r); err != nil {
+			return err
+		}
+	}
+	c.Response().Header().Set(echo.HeaderCacheControl, "no-store") // it may hold a key
+	return sendEnvelope(c, r)
+}
+
 func resultOf(r domain.Request) json.RawMessage {
 	if r.Result == nil {
 		return json.RawMessage("null")
@@ -91,9 +103,13 @@ func refuseTask(c echo.Context, err error) error {
 		Attributes struct{} `json:"attributes"`
 		Stacktrace string   `json:"stacktrace"`
 	}
+	failure := &domain.Error{Kind: domain.KindOf(err), Message: err.Error()}
+	if fromSky(c) {
+		failure = skyError(failure)
+	}
 	return c.JSON(http.StatusBadRequest, struct {
 		Detail exception `json:"detail"`
-	}{exception{Error: domain.Error{Kind: domain.KindOf(err), Message: err.Error()}, Args: []string{err.Error()}}})
+	}{exception{Error: *failure, Args: []string{failure.Message}}})
 }
 
 func versionMismatch(c echo.Context, theirs string) error {
@@ -101,4 +117,43 @@ func versionMismatch(c echo.Context, theirs string) error {
 		Error   string `json:"error"`
 		Message string `json:"message"`
 	}{"version_mismatch", fmt.Sprintf("The client speaks API version %.20q, and this server needs %d or later; upgrade the client.", theirs, rest.MinAPIVersion)})
+}
+
+// jsonObject is a JSON object of a stored result, of which a few are to be changed.
+type jsonObject map[string]json.RawMessage
+
+func setField[V any](f jsonObject, name string, value V) (err error) {
+	f[name], err = json.Marshal(value)
+	return err
+}
+
+// edit changes a JSON object.
+func edit(data json.RawMessage, change func(jsonObject) error) (json.RawMessage, error) {
+	var f jsonObject
+	if err := json.Unmarshal(data, &f); err != nil || f == nil {
+		return data, err
+	}
+	if err := change(f); err != nil {
+		return nil, err
+	}
+	return json.Marshal(f)
+}
+
+// editEach changes each object of a JSON list.
+func editEach(data json.RawMessage, change func(jsonObject) error) (json.RawMessage, error) {
+	var list []jsonObject
+	if err := json.Unmarshal(data, &list); err != nil {
+		return nil, err
+	}
+	for _, f := range list {
+		if err := change(f); err != nil {
+			return nil, err
+		}
+	}
+	return json.Marshal(list)
+}
+
+func (f jsonObject) editEach(name string, change func(jsonObject) error) (err error) {
+	f[name], err = editEach(f[name], change)
+	return err
 }

@@ -42,6 +42,9 @@ func (s *server) renderError(err error, c echo.Context) {
 		// A stream that ends cleanly is taken to be whole, so this one must break.
 		panic(http.ErrAbortHandler)
 	}
+	if s.refuseSky(c, err) {
+		return
+	}
 	status, problem := http.StatusInternalServerError, rest.Problem{Detail: err.Error(), Type: domain.KindOf(err)}
 	var plain *echo.HTTPError
 	switch {

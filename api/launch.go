@@ -33,6 +33,9 @@ func parse(text string, source rest.TaskSource, notices func(*task.File) []task.
 	if file, err = taskfile.Parse(name, []byte(text), source.Overrides); err != nil {
 		return nil, "", err
 	}
+	for i := range file.Tasks {
+		file.Tasks[i].Archive = source.Archive
+	}
 	warnings, err = vet(file, name, notices)
 	return file, warnings, err
 }
@@ -140,6 +143,9 @@ func (s *server) optimize(c echo.Context, body rest.DagBody) error {
 }
 
 func (s *server) launch(c echo.Context, body rest.LaunchBody) error {
+	if needsPickles(c) && !body.Dryrun {
+		return upgradeFor(c, "launch")
+	}
 	if body.ClusterName == "" {
 		body.ClusterName = domain.NewClusterName(caller(c).Name)
 	}
@@ -213,7 +219,7 @@ func (s *server) gather(ctx context.Context, user domain.User, spec *store.Spec,
 		if id := sent[source]; id != "" {
 			ids[source], err = id, s.checkUpload(ctx, user, source, id)
 		} else if zipped := t.FileMountsMapping[source]; zipped != "" {
-			ids[source], err = s.Uploads.FindZipped(ctx, user.ID, zipped)
+			ids[source], err = s.Uploads.FindZipped(ctx, user.ID, t.Archive, zipped)
 		} else {
 			ids[source], err = s.snapshot(ctx, user, source)
 		}
@@ -224,6 +230,9 @@ func (s *server) gather(ctx context.Context, user domain.User, spec *store.Spec,
 		}
 	}
 	spec.Uploads = ids
+	if t.Workdir != nil && t.Workdir.Path == "" { // SkyPilot's client sends a repository's credentials as secrets
+		spec.GitToken, spec.GitSSHKey = cmp.Or(spec.GitToken, t.Secrets["GIT_TOKEN"]), cmp.Or(spec.GitSSHKey, t.Secrets["GIT_SSH_KEY"])
+	}
 	return nil
 }
 

@@ -44,8 +44,10 @@ func (s *server) streamManaged(c echo.Context, body rest.JobsLogsBody) error {
 		return err
 	}
 	r.Result = json.RawMessage(strconv.Itoa(job.Status().ExitCode()))
-	_, err = s.Store.Admit(ctx, store.Admission{Request: r})
-	return err
+	if _, err = s.Store.Admit(ctx, store.Admission{Request: r}); err != nil {
+		return err
+	}
+	return sayFinished(c, job.Status().Finished(), string(job.Status()))
 }
 
 // tasksMeant returns the indices of the tasks whose output is asked for.

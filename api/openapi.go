@@ -48,6 +48,7 @@ func (t table) described() (routes []openapi.Route) {
 	add("Workspaces", workspaceOperations())
 	add("Dashboard", dashboardOperations())
 	add("Server", serverOperations())
+	add("SkyPilot's client", skyOperations())
 	add("Plugins", t.pluginOperations())
 	return routes
 }

@@ -77,6 +77,7 @@ func requestOperations() operations {
 		"GET /api/stream": openapi.Stream[none]("Read or follow a request's log").Text("request_id", id+"; by default the latest").
 			Flag("follow", "Goes on until the request ends; true by default").Count("tail", "Begins this many lines from the end").Count("offset", "Begins at this byte"),
 		"GET /api/status": openapi.Plain[none, []envelope]("List requests, newest first").Texts("request_ids", "Prefixes of ids; at most 500").
+			Text("cluster_name", "Only those about this cluster").
 			Flag("all_status", "Lists finished ones too").Count("limit", "The most to list; 1,000 by default"),
 		"POST /api/cancel": openapi.Request[rest.CancelRequestsBody, []string]("Cancel requests, or all of the caller's"),
 	}

@@ -65,6 +65,8 @@ func (s *server) result(c echo.Context, id string) error {
 		return err
 	}
 	switch {
+	case fromSky(c):
+		return s.sendSkyEnvelope(c, r)
 	case !prefersWait(c):
 		return sendEnvelope(c, r)
 	case r.Error != nil:
@@ -88,7 +90,7 @@ func (s *server) listRequests(c echo.Context) error {
 		return invalid("request_ids is given %d times; send at most %d", len(prefixes), maxPrefixes)
 	}
 	found, err := s.requests(c.Request().Context(), caller(c), store.RequestFilter{
-		Prefixes: prefixes, Unfinished: !all && len(prefixes) == 0, Limit: int(limit),
+		Prefixes: prefixes, Unfinished: !all && len(prefixes) == 0, Limit: int(limit), Cluster: c.QueryParam("cluster_name"),
 	})
 	if err != nil {
 		return err
@@ -100,13 +102,23 @@ func (s *server) listRequests(c echo.Context) error {
 	return c.JSON(http.StatusOK, rows)
 }
 
-func (s *server) cancelRequests(ctx context.Context, user domain.User, body rest.CancelRequestsBody) ([]string, error) {
+func (s *server) cancelCall(c echo.Context, body rest.CancelRequestsBody) error {
+	// SkyPilot's client means everyone by no user_id, and its own user by one that it has made up.
+	everyone := fromSky(c) && body.UserID == ""
+	if fromSky(c) && body.UserID == skyBodyOf(c).Env.UserID {
+		body.UserID = ""
+	}
+	told, err := s.cancelRequests(c.Request().Context(), caller(c), body, everyone)
+	return answer(s, c, "sky.api_cancel", told, err)
+}
+
+func (s *server) cancelRequests(ctx context.Context, user domain.User, body rest.CancelRequestsBody, everyone bool) ([]string, error) {
 	if err := checkListed("request_ids", body.RequestIDs); err != nil {
 		return nil, err
 	}
 	var doomed []domain.Request
 	if len(body.RequestIDs) == 0 {
-		filter := store.RequestFilter{Owner: user.ID, Unfinished: true, Limit: maxListed}
+		filter := store.RequestFilter{Owner: visibleOwner(user, everyone), Unfinished: true, Limit: maxListed}
 		if body.UserID != "" && user.Role == domain.RoleAdmin {
 			filter.Owner = body.UserID
 		}

@@ -21,6 +21,7 @@ func (t table) routes() {
 	t.workspaceRoutes()
 	t.loginRoutes()
 	t.dashboardRoutes()
+	t.skyRoutes()
 	t.pluginRoutes()
 	t.openAPIRoutes()
 }
@@ -35,7 +36,7 @@ func (t table) serverRoutes() {
 	t.add("GET /api/get", viewers(aRequest), s.getRequest)
 	t.add("GET /api/stream", viewers(aRequest), s.streamRequest)
 	t.add("GET /api/status", viewers(aRequest), s.listRequests)
-	t.add("POST /api/cancel", users(aRequest).as("request.cancel"), read(s, "sky.api_cancel", s.cancelRequests))
+	t.add("POST /api/cancel", users(aRequest).as("request.cancel"), bind(s.cancelCall))
 	t.add("GET "+metrics.Path, admins(), echo.WrapHandler(s.Metrics))
 	t.add("GET "+rest.PathAudit, admins(), s.auditLog)
 
@@ -85,7 +86,7 @@ func (t table) clusterRoutes() {
 	t.add("POST /cluster_events", viewers(aCluster), bind(s.events))
 	t.add("POST /queue", viewers(aCluster), read(s, "sky.queue", s.queue))
 	t.add("POST /job_status", viewers(aCluster), read(s, "sky.job_status", s.jobStatus))
-	t.add("POST /download_logs", viewers(aCluster), read(s, "sky.download_logs", s.logPaths))
+	t.add("POST /download_logs", viewers(aCluster), bind(s.downloadLogs))
 	t.add("POST /logs", viewers(aCluster), bind(s.streamJob))
 	t.add("GET /logs/:cluster/:job", viewers(aCluster), s.downloadLog)
 	t.add("POST /provision_logs", viewers(aCluster), bind(s.streamProvision))

@@ -56,14 +56,16 @@ func (s *server) stream(c echo.Context, topic domain.LogID, v view, look func(co
 	reply.Header().Set("X-Accel-Buffering", "no")
 	reply.Header().Set(rest.HeaderOffset, strconv.FormatInt(offset, 10))
 	reply.WriteHeader(http.StatusOK)
-	return s.Store.Await(ctx, store.LogTopic(topic), func() (bool, error) {
-		parts, last, err := look(ctx) // asked first, so that nothing is added after the copy
-		if err != nil {
-			return false, err
-		}
-		offset, err = s.Logs.CopyParts(ctx, reply, parts, offset)
-		reply.Flush()
-		return last || v.follow != nil && !*v.follow, err
+	return sendStream(c, func(out flusher) error {
+		return s.Store.Await(ctx, store.LogTopic(topic), func() (bool, error) {
+			parts, last, err := look(ctx) // asked first, so that nothing is added after the copy
+			if err != nil {
+				return false, err
+			}
+			offset, err = s.Logs.CopyParts(ctx, out, parts, offset)
+			out.Flush()
+			return last || v.follow != nil && !*v.follow, err
+		})
 	})
 }
 
@@ -132,7 +134,13 @@ func (s *server) streamProvision(c echo.Context, body rest.ProvisionLogsBody) er
 		})
 	}
 	c.Response().Header().Set(rest.HeaderStreamRequestID, cluster.LaunchRequest)
-	return s.streamRequestLog(c, cluster.LaunchRequest, view{body.Follow, body.Tail, body.Offset})
+	// SkyPilot's client has these two in the query.
+	follow, badFollow := boolParam(c, "follow", body.Follow == nil || *body.Follow)
+	tail, badTail := countParam(c, "tail", int64(body.Tail))
+	if err := cmp.Or(badFollow, badTail); err != nil {
+		return err
+	}
+	return s.streamRequestLog(c, cluster.LaunchRequest, view{&follow, int(tail), body.Offset})
 }
 
 func (s *server) streamJob(c echo.Context, body rest.LogsBody) error {
@@ -159,8 +167,13 @@ func (s *server) streamJob(c echo.Context, body rest.LogsBody) error {
 	}
 	// The client asks for the exit code only after the stream, so the request need not exist before.
 	r.ClusterName, r.Result = body.ClusterName, json.RawMessage(strconv.Itoa(job.Status.ExitCode()))
-	_, err = s.Store.Admit(ctx, store.Admission{Request: r})
-	return err
+	if fromSky(c) && !job.Status.Finished() { // it did not follow, and has read all that it asked for
+		r.Result = json.RawMessage("0")
+	}
+	if _, err = s.Store.Admit(ctx, store.Admission{Request: r}); err != nil {
+		return err
+	}
+	return sayFinished(c, job.Status.Finished(), string(job.Status))
 }
 
 func (s *server) downloadLog(c echo.Context) error {

@@ -72,6 +72,8 @@ func probes(l *lab) map[string]probe {
 		"POST /debug/dump":          {body: `{"cluster_names": ["dev"]}`},
 		"POST /jobs/events":         {body: managed},
 		"POST /jobs/logs":           {body: managed},
+		"POST /jobs/download_logs":  {body: managed},
+		"POST /download":            {body: `{"folder_paths": ["~/sky_logs/dev/job-1"]}`},
 		"POST /jobs/wait":           {body: managed},
 		"POST /volumes/apply":       {body: `{"name": "data", "volume_type": "k8s-pvc", "size": "1Gi"}`},
 		"POST /volumes/delete":      {body: `{"names": ["data"]}`},

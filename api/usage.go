@@ -79,15 +79,16 @@ func (s *server) clusterUsage(ctx context.Context, user domain.User, body rest.U
 }
 
 func (s *server) costReport(c echo.Context, body rest.CostBody) error {
+	if needsPickles(c) {
+		return upgradeFor(c, "cost-report")
+	}
 	summary, err := s.summarize(c.Request().Context(), caller(c), body)
 	slices.SortFunc(summary.Clusters, func(a, b rest.ClusterCost) int {
 		return cmp.Or(cmp.Compare(b.LaunchedAt, a.LaunchedAt), cmp.Compare(a.ClusterHash, b.ClusterHash))
 	})
 	rows := limited(summary.Clusters, body.Limit)
-	if !prefersWait(c) {
-		for i := range rows {
-			rows[i].Resources = pickledNone
-		}
+	if fromSky(c) {
+		return answer(s, c, "sky.cost_report", skyCosts(rows), err)
 	}
 	return answer(s, c, "sky.cost_report", rows, err)
 }

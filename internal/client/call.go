@@ -45,7 +45,7 @@ func (call call) request(ctx context.Context, target Target) (*http.Request, err
 	}
 	req.Header.Set(rest.HeaderAPIVersion, strconv.Itoa(rest.APIVersion))
 	req.Header.Set(rest.HeaderVersion, version.Version)
-	req.Header.Set("User-Agent", "aloft/"+version.Version)
+	req.Header.Set("User-Agent", rest.UserAgent+version.Version)
 	if body != nil {
 		req.Header.Set("Content-Type", contentType)
 	}

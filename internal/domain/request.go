@@ -109,6 +109,13 @@ type Params struct {
 	Force      bool       `json:"force,omitempty"`
 	InstallKey bool       `json:"install_key,omitempty"`
 	Unattended bool       `json:"unattended,omitempty"` // no login may put a question to its owner
+	Sky        *SkyClient `json:"sky,omitempty"`
+}
+
+// SkyClient is what SkyPilot's client asks of a listing of clusters.
+type SkyClient struct {
+	UserHash    string `json:"user_hash,omitempty"`   // by which it knows its own user
+	Credentials bool   `json:"credentials,omitempty"` // it will write SSH entries
 }
 
 // Releases reports whether a request of this name gives its cluster's nodes back.

@@ -61,6 +61,9 @@ func File[B any](media, summary string) Operation {
 // Opaque describes a route whose body and reply we do not know, such as a plugin's.
 func Opaque(summary string) Operation { return newOperation[None, None](unknown, summary) }
 
+// MakesRequest reports whether the route answers with a request's id.
+func (o Operation) MakesRequest() bool { return o.manner == byRequest || o.manner == byStream }
+
 // Note adds what the summary has no room for, in Markdown.
 func (o Operation) Note(text string) Operation {
 	o.note = text

@@ -14,6 +14,8 @@ type TaskSource struct {
 	// Uploads maps the workdir and each mount's source, spelled as in the parsed
 	// task, to an id from /upload/tree. A path not listed is read on the server.
 	Uploads map[string]string `json:"uploads,omitempty"`
+	// Archive (SkyPilot's) is the upload_id of the zip archive that file_mounts_mapping refers to.
+	Archive string `json:"file_mounts_blob_id,omitempty"`
 	// GitToken and GitSSHKey (the key's text) open a private git workdir.
 	GitToken  string `json:"git_token,omitempty"`
 	GitSSHKey string `json:"git_ssh_key,omitempty"`

@@ -104,15 +104,15 @@ type ClusterCost struct {
 	Duration       int64                 `json:"duration"`        // seconds
 	UsageIntervals [][2]int64            `json:"usage_intervals"` // each a start and an end
 	NumNodes       int                   `json:"num_nodes"`
-	Resources      string                `json:"resources,omitempty"` // only for SkyPilot's client, which unpickles it
 	ResourcesStr   string                `json:"resources_str"`
 	TotalCost      float64               `json:"total_cost"` // always 0: these sites have no prices
 	UserHash       string                `json:"user_hash"`
 	UserName       string                `json:"user_name"`
 	Workspace      string                `json:"workspace"`
 	// The rest are ours.
-	Infra string `json:"infra"`
-	JobID int    `json:"job_id,omitempty"` // the managed job of which it was an attempt
+	Infra     string           `json:"infra"`
+	JobID     int              `json:"job_id,omitempty"` // the managed job of which it was an attempt
+	Placement domain.Placement `json:"-"`
 	Hours
 }
 

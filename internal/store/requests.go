@@ -38,6 +38,7 @@ type RequestFilter struct {
 	Prefixes   []string // of ids; empty is all
 	Owner      string   // empty is anyone
 	Hidden     []string // workspaces whose clusters' and jobs' requests are left out
+	Cluster    string   // a name; empty is any or none
 	Unfinished bool
 	Limit      int
 }
@@ -57,6 +58,9 @@ func (s *Store) Requests(ctx context.Context, rf RequestFilter) ([]domain.Reques
 		f.and("r.owner = ?", rf.Owner)
 	}
 	andNotIn(f, "CASE WHEN r.cluster_name <> '' OR r.name = '"+string(domain.RequestJobsLaunch)+"' THEN r.workspace ELSE '' END", rf.Hidden)
+	if rf.Cluster != "" {
+		f.and("r.cluster_name = ?", rf.Cluster)
+	}
 	if rf.Unfinished {
 		f.and(open)
 	}

@@ -62,7 +62,9 @@ type Task struct {
 	// FileMountsMapping is written by SkyPilot's client: the workdir and each local
 	// source, as the task spells them, to their paths in the uploaded archive.
 	FileMountsMapping map[string]string `json:"file_mounts_mapping,omitempty"`
-	Volumes           []Volume          `json:"volumes,omitempty"`
+	// Archive is the id of that archive, if the call gave it.
+	Archive string   `json:"-"`
+	Volumes []Volume `json:"volumes,omitempty"`
 
 	// Candidates are the resources that would do, the preferred first. There is at least one.
 	Candidates []Resources `json:"candidates"`

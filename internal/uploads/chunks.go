@@ -44,7 +44,7 @@ func (s *Store) PutChunk(ctx context.Context, owner, uploadID string, index, tot
 			"and total_chunks at most %d", index, total, maxChunks)
 	}
 	a := &archive{store: s, total: total, folder: blobKey("chunks", owner, uploadID),
-		upload: domain.Upload{Owner: owner, ID: "zip-" + uploadID, Zipped: true}}
+		upload: domain.Upload{Owner: owner, ID: zipPrefix + uploadID, Zipped: true}}
 	if index == 0 {
 		s.SweepChunks(ctx)
 	}

@@ -2,6 +2,7 @@ package uploads
 
 import (
 	"archive/zip"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -34,11 +35,45 @@ const (
 	searchedArchives = 100
 	// impliedTime marks a folder that is only on the way to an archive's entries.
 	impliedTime = 0
+	// zipPrefix and the client's upload_id make an archive's id.
+	zipPrefix = "zip-"
 )
 
-// FindZipped makes an upload of clientPath, an absolute path on the user's own
-// machine, from owner's newest archive that holds it.
-func (s *Store) FindZipped(ctx context.Context, owner, clientPath string) (string, error) {
+// HasArchive reports whether owner has sent the whole archive uploadID. Like every use, it puts off its expiry.
+func (s *Store) HasArchive(ctx context.Context, owner, uploadID string) (bool, error) {
+	if !validUploadID.MatchString(uploadID) {
+		return false, nil
+	}
+	return s.Has(ctx, owner, zipPrefix+uploadID)
+}
+
+// FindZipped makes an upload of clientPath, an absolute path on the user's own machine, from
+// the archive uploadID. An older client names none, and means owner's newest that holds the path.
+func (s *Store) FindZipped(ctx context.Context, owner, uploadID, clientPath string) (string, error) {
+	if uploadID == "" {
+		return s.findNewest(ctx, owner, clientPath)
+	}
+	if has, err := s.HasArchive(ctx, owner, uploadID); err != nil || !has {
+		return "", cmp.Or(err, notUploaded(clientPath))
+	}
+	whole, err := s.Open(ctx, owner, zipPrefix+uploadID)
+	if err != nil {
+		return "", err
+	}
+	tree, ok := whole.Tree.Subtree(path.Clean("/" + clientPath)[1:])
+	if !ok { // the client lists nothing of an empty folder
+		if tree, err = filesync.NewTree([]filesync.Entry{{Kind: filesync.Dir, Mode: 0o755}}); err != nil {
+			return "", err
+		}
+	}
+	return s.Receive(ctx, owner, tree, filesync.Want{}, strings.NewReader(""))
+}
+
+func notUploaded(clientPath string) error {
+	return domain.Errorf(domain.ErrNotFound, "%q has not been uploaded to the server; run the command again", clientPath)
+}
+
+func (s *Store) findNewest(ctx context.Context, owner, clientPath string) (string, error) {
 	archives, err := s.index.ZippedUploads(ctx, owner, searchedArchives)
 	if err != nil {
 		return "", err
@@ -59,7 +94,7 @@ func (s *Store) FindZipped(ctx context.Context, owner, clientPath string) (strin
 			return s.Receive(ctx, owner, tree, filesync.Want{}, strings.NewReader(""))
 		}
 	}
-	return "", domain.Errorf(domain.ErrNotFound, "%q has not been uploaded to the server; run the command again", clientPath)
+	return "", notUploaded(clientPath)
 }
 
 // unzip stores an archive as one tree, whose root is the client's "/". Nothing

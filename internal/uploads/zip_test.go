@@ -60,7 +60,7 @@ func (s server) putZip(id string, entries ...zipped) error {
 }
 
 func (s server) deliverZipped(clientPath string) string {
-	id, err := s.FindZipped(s.t.Context(), "ann", clientPath)
+	id, err := s.FindZipped(s.t.Context(), "ann", "", clientPath)
 	require.NoError(s.t, err)
 	return s.deliver(id)
 }
@@ -91,7 +91,7 @@ func TestArchiveOfSkyPilotsClient(t *testing.T) {
 	requireFile(t, s.deliverZipped("/etc/one"), "2")
 	requireFile(t, s.deliverZipped("/home/ann/proj")+"/run.sh", "echo")
 	for owner, path := range map[string]string{"ann": "/home", "bob": "/etc/one"} {
-		_, err = s.FindZipped(t.Context(), owner, path)
+		_, err = s.FindZipped(t.Context(), owner, "", path)
 		require.Equal(t, domain.ErrNotFound, domain.KindOf(err))
 	}
 }

@@ -69,7 +69,7 @@ func costStep(period time.Duration) time.Duration {
 func costRow(h domain.Holding) rest.ClusterCost {
 	row := rest.ClusterCost{
 		Name: h.ClusterName, ClusterHash: h.ClusterID, LaunchedAt: h.Start.Unix(), NumNodes: h.Placement.Nodes, ResourcesStr: h.Placement.Size(),
-		UserHash: h.Owner.ID, UserName: h.Owner.Name, Workspace: h.Workspace, Infra: h.Placement.Infra(), JobID: h.JobID,
+		UserHash: h.Owner.ID, UserName: h.Owner.Name, Workspace: h.Workspace, Infra: h.Placement.Infra(), JobID: h.JobID, Placement: h.Placement,
 	}
 	if h.Status != domain.ClusterTerminated {
 		row.Status = &h.Status
