@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -153,7 +154,8 @@ func (s *server) refuseSky(c echo.Context, err error) bool {
 			text = ""
 		}
 	}
-	if _, err := s.Store.Admit(request.Context(), store.Admission{Request: r}); err != nil {
+	// The call's context has ended with its handler.
+	if _, err := s.Store.Admit(context.WithoutCancel(request.Context()), store.Admission{Request: r}); err != nil {
 		return false
 	}
 	c.Response().Header().Set(rest.HeaderRequestID, r.ID)

@@ -136,11 +136,13 @@ func (s *server) streamProvision(c echo.Context, body rest.ProvisionLogsBody) er
 	c.Response().Header().Set(rest.HeaderStreamRequestID, cluster.LaunchRequest)
 	// SkyPilot's client has these two in the query.
 	follow, badFollow := boolParam(c, "follow", body.Follow == nil || *body.Follow)
-	tail, badTail := countParam(c, "tail", int64(body.Tail))
-	if err := cmp.Or(badFollow, badTail); err != nil {
-		return err
+	if badFollow != nil {
+		return badFollow
 	}
-	return s.streamRequestLog(c, cluster.LaunchRequest, view{&follow, int(tail), body.Offset})
+	if tail, err := strconv.Atoi(c.QueryParam("tail")); err == nil {
+		body.Tail = tail
+	}
+	return s.streamRequestLog(c, cluster.LaunchRequest, view{&follow, body.Tail, body.Offset})
 }
 
 func (s *server) streamJob(c echo.Context, body rest.LogsBody) error {
