@@ -101,7 +101,7 @@ func hidden(text string, specs ...*store.Spec) string {
 
 // commandLine returns what to keep of the command that a user typed.
 func commandLine(typed string, specs ...*store.Spec) string {
-	typed = hidden(typed, specs...)
+	typed = taskfile.HideSecretFlags(hidden(typed, specs...))
 	return strings.ToValidUTF8(typed[:min(len(typed), maxCommand)], "")
 }
 

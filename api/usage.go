@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/labstack/echo/v4"
@@ -82,11 +81,8 @@ func (s *server) costReport(c echo.Context, body rest.CostBody) error {
 	if needsPickles(c) {
 		return upgradeFor(c, "cost-report")
 	}
-	summary, err := s.summarize(c.Request().Context(), caller(c), body)
-	slices.SortFunc(summary.Clusters, func(a, b rest.ClusterCost) int {
-		return cmp.Or(cmp.Compare(b.LaunchedAt, a.LaunchedAt), cmp.Compare(a.ClusterHash, b.ClusterHash))
-	})
-	rows := limited(summary.Clusters, body.Limit)
+	summary, err := s.summarize(c.Request().Context(), caller(c), body, usage.Listing{Latest: true})
+	rows := summary.Clusters
 	if fromSky(c) {
 		return answer(s, c, "sky.cost_report", skyCosts(rows), err)
 	}
@@ -94,20 +90,11 @@ func (s *server) costReport(c echo.Context, body rest.CostBody) error {
 }
 
 func (s *server) costSummary(ctx context.Context, user domain.User, body rest.CostBody) (rest.CostSummary, error) {
-	summary, err := s.summarize(ctx, user, body)
-	summary.Clusters = limited(summary.Clusters, body.Limit)
-	return summary, err
-}
-
-func limited(rows []rest.ClusterCost, limit int) []rest.ClusterCost {
-	if limit <= 0 {
-		limit = maxListed
-	}
-	return rows[:min(len(rows), limit)]
+	return s.summarize(ctx, user, body, usage.Listing{})
 }
 
 // summarize counts what a listing would show the user.
-func (s *server) summarize(ctx context.Context, user domain.User, body rest.CostBody) (none rest.CostSummary, err error) {
+func (s *server) summarize(ctx context.Context, user domain.User, body rest.CostBody, listing usage.Listing) (none rest.CostSummary, err error) {
 	now := time.Now()
 	since, until, err := costPeriod(body, now)
 	if err = cmp.Or(err, checkListed("cluster_names", body.ClusterNames), checkListed("cluster_hashes", body.ClusterHashes)); err != nil {
@@ -122,14 +109,20 @@ func (s *server) summarize(ctx context.Context, user domain.User, body rest.Cost
 	}
 	holdings, err := s.Store.Holdings(ctx, store.HoldingFilter{
 		Since: since, Until: until, Owner: listedOwner(user, body.AllUsers), Workspace: body.InWorkspace, Hidden: shut,
+		Names: body.ClusterNames, IDs: body.ClusterHashes, NoJobs: body.ExcludeManaged,
 	})
-	names, hashes := slices.Sorted(slices.Values(body.ClusterNames)), slices.Sorted(slices.Values(body.ClusterHashes))
-	holdings = slices.DeleteFunc(holdings, func(h domain.Holding) bool {
-		_, named := slices.BinarySearch(names, h.ClusterName)
-		_, hashed := slices.BinarySearch(hashes, h.ClusterID)
-		return body.ExcludeManaged && h.JobID != 0 || len(names)+len(hashes) > 0 && !named && !hashed
-	})
-	return usage.Summarize(holdings, since, until, now), err
+	if err != nil {
+		return none, err
+	}
+	listing.Limit = cmp.Or(body.Limit, maxListed)
+	summary := usage.Summarize(holdings, since, until, now, listing)
+	ids := make([]string, len(summary.Clusters))
+	for i, row := range summary.Clusters {
+		ids[i] = row.ClusterHash
+	}
+	labels, err := s.Store.ClusterLabels(ctx, ids)
+	usage.Label(summary.Clusters, labels)
+	return summary, err
 }
 
 func costPeriod(body rest.CostBody, now time.Time) (since, until time.Time, err error) {

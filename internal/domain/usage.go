@@ -73,14 +73,19 @@ func Rounded(x float64) float32 { return float32(float64(int64(x*1000+0.5)) / 10
 // Holding is one spell in which a cluster had nodes.
 type Holding struct {
 	ClusterID   string
-	ClusterName string
-	Status      ClusterStatus // the cluster's, now
-	JobID       int           // as in its cluster
-	Owner       User
+	ExpiredName string // the cluster's name, if it has expired
+	Owner       *User
 	Workspace   string
-	Placement   Placement
+	Placement   *Placement // shared among holdings, as is Owner
 	Start       time.Time
 	End         time.Time // zero while it lasts
+}
+
+// ClusterLabel is what a report says of a cluster that has not expired.
+type ClusterLabel struct {
+	ID, Name string
+	Status   ClusterStatus
+	JobID    int
 }
 
 // Milestones are the times of a cluster's latest launch or start. Each is zero if it has not come, or is not known.

@@ -2,6 +2,10 @@ package store
 
 import (
 	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/aloft-run/aloft/internal/domain"
@@ -14,11 +18,13 @@ type HoldingFilter struct {
 	Owner        string   // empty is anyone
 	Workspace    string   // empty is any
 	Hidden       []string // workspaces to leave out
+	// A cluster in either list is kept. With neither, all are.
+	Names, IDs []string
+	NoJobs     bool // leaves out the clusters of managed jobs
 }
 
-// Holdings lists the spells in which clusters had nodes, in no order, with those of clusters that have expired.
-func (s *Store) Holdings(ctx context.Context, hf HoldingFilter) ([]domain.Holding, error) {
-	defer metrics.Query("holdings")()
+// among is the conditions for allocations, or for past_allocations, which are never a managed job's.
+func (hf HoldingFilter) among(past bool) *filter {
 	f := where("(a.ended_at = 0 OR a.ended_at > ?) AND a.started_at > 0 AND a.started_at < ?", at(hf.Since), at(hf.Until))
 	andNotIn(f, "a.workspace", hf.Hidden)
 	if hf.Owner != "" {
@@ -27,11 +33,83 @@ func (s *Store) Holdings(ctx context.Context, hf HoldingFilter) ([]domain.Holdin
 	if hf.Workspace != "" {
 		f.and("a.workspace = ?", hf.Workspace)
 	}
-	const columns = `u.id, u.name, a.workspace, a.placement, a.started_at, a.ended_at`
-	return all(s.read(ctx), func(h *domain.Holding) []any {
-		return []any{&h.ClusterID, &h.ClusterName, &h.Status, &h.JobID, &h.Owner.ID, &h.Owner.Name, &h.Workspace, asJSON(&h.Placement), micros{&h.Start}, micros{&h.End}}
-	}, `SELECT c.id, c.name, c.status, c.job_id, `+columns+` FROM allocations a JOIN clusters c ON c.id = a.cluster_id JOIN users u ON u.id = a.owner`+f.String()+`
-		UNION ALL SELECT a.cluster_id, a.cluster_name, 'TERMINATED', 0, `+columns+` FROM past_allocations a JOIN users u ON u.id = a.owner`+f.String(), f.args...)
+	if hf.NoJobs && !past {
+		f.and("a.cluster_id IN (SELECT id FROM clusters WHERE job_id = 0)")
+	}
+	others := len(f.conditions)
+	andIn(f, "a.cluster_id", hf.IDs)
+	if past {
+		andIn(f, "a.cluster_name", hf.Names)
+	} else if andIn(f, "name", hf.Names); len(hf.Names) > 0 {
+		last := &f.conditions[len(f.conditions)-1]
+		*last = "a.cluster_id IN (SELECT id FROM clusters WHERE " + *last + ")"
+	}
+	if len(f.conditions) > others {
+		f.conditions = append(f.conditions[:others], "("+strings.Join(f.conditions[others:], " OR ")+")")
+	}
+	return f
+}
+
+// Holdings lists the spells in which clusters had nodes, in no order, with those of clusters that have expired.
+// A period may have very many, so it joins no other table: see [Store.ClusterLabels].
+func (s *Store) Holdings(ctx context.Context, hf HoldingFilter) ([]domain.Holding, error) {
+	defer metrics.Query("holdings")()
+	owner := shared[domain.User]{known: map[string]*domain.User{}, parse: func(id string, u *domain.User) error { u.ID = id; return nil }}
+	placement := shared[domain.Placement]{known: map[string]*domain.Placement{}, parse: func(text string, p *domain.Placement) error { return asJSON(p).Scan(text) }}
+	var found []domain.Holding
+	for _, table := range []struct {
+		name, from string
+		past       bool
+	}{{"''", "allocations", false}, {"a.cluster_name", "past_allocations", true}} {
+		f := hf.among(table.past)
+		some, err := all(s.read(ctx), func(h *domain.Holding) []any {
+			owner.into, placement.into = &h.Owner, &h.Placement
+			return []any{&h.ClusterID, &h.ExpiredName, &owner, &h.Workspace, &placement, micros{&h.Start}, micros{&h.End}}
+		}, `SELECT a.cluster_id, `+table.name+`, a.owner, a.workspace, a.placement, a.started_at, a.ended_at FROM `+table.from+` a`+f.String(), f.args...)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, some...)
+	}
+	names, err := s.UserNames(ctx, slices.Collect(maps.Keys(owner.known)))
+	for id, user := range owner.known {
+		user.Name = names[id]
+	}
+	return found, err
+}
+
+// shared reads a column that has few different texts, and parses each once.
+type shared[T any] struct {
+	into  **T
+	known map[string]*T
+	parse func(text string, into *T) error
+}
+
+func (s *shared[T]) Scan(src any) (err error) {
+	text, ok := src.(string)
+	if !ok {
+		return fmt.Errorf("a text is stored as %T", src)
+	}
+	if *s.into = s.known[text]; *s.into == nil {
+		*s.into = new(T)
+		s.known[text], err = *s.into, s.parse(text, *s.into)
+	}
+	return err
+}
+
+// ClusterLabels returns those of the clusters that have not expired, in no order.
+func (s *Store) ClusterLabels(ctx context.Context, ids []string) (labels []domain.ClusterLabel, err error) {
+	for some := range slices.Chunk(ids, 200) { // SQLite's driver binds n parameters in n² steps
+		f := new(filter)
+		andIn(f, "id", some)
+		found, err := all(s.read(ctx), func(c *domain.ClusterLabel) []any { return []any{&c.ID, &c.Name, &c.Status, &c.JobID} },
+			`SELECT id, name, status, job_id FROM clusters`+f.String(), f.args...)
+		if err != nil {
+			return nil, err
+		}
+		labels = append(labels, found...)
+	}
+	return labels, nil
 }
 
 // archiveAllocations deletes as many of a cluster's allocations as there is room for, and keeps the hours of those that had nodes.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -26,9 +27,31 @@ func TestHoldingsOutliveTheirClusters(t *testing.T) {
 
 	before := s.holdings()
 	require.Len(t, before, 2)
+	dev := slices.IndexFunc(before, func(h domain.Holding) bool { return h.ClusterID == job.ClusterID })
+	train := before[1-dev].ClusterID
+	filtersHold := func() {
+		for _, c := range []struct {
+			HoldingFilter
+			want []domain.Holding
+		}{
+			{HoldingFilter{}, before},
+			{HoldingFilter{NoJobs: true}, before[dev : dev+1]},
+			{HoldingFilter{Names: []string{"dev", "none"}}, before[dev : dev+1]},
+			{HoldingFilter{Names: []string{"dev"}, IDs: []string{train}}, before},
+			{HoldingFilter{IDs: []string{train}, NoJobs: true}, nil},
+		} {
+			c.Since, c.Until = time.Now().Add(-day), time.Now().Add(day)
+			require.ElementsMatch(t, c.want, must(s.Holdings(s.ctx, c.HoldingFilter)), "%+v", c.HoldingFilter)
+		}
+	}
+	filtersHold()
 	counts, _ := s.expire(1000*day, defaultAges)
 	require.Equal(t, 1, counts["clusters"])
-	require.ElementsMatch(t, before, s.holdings())
+	before[dev].ExpiredName = "dev"
+	filtersHold()
+	labels := must(s.ClusterLabels(s.ctx, []string{job.ClusterID, train}))
+	require.Len(t, labels, 1)
+	require.Equal(t, id, labels[0].JobID)
 	require.Empty(t, must(s.Holdings(s.ctx, HoldingFilter{Since: time.Now().Add(time.Hour), Until: time.Now().Add(day)})))
 }
 

@@ -11,9 +11,16 @@ import (
 	"github.com/aloft-run/aloft/internal/redact"
 )
 
+const (
+	secretWord = `(?i:token|password|passwd|secret|key|apikey|credentials?)`
+	secretName = `(?:\w*_)?` + secretWord
+)
+
 var (
 	// secretEnv matches the names under envs that are taken for secrets.
-	secretEnv   = regexp.MustCompile(`(?i)(^|_)(token|password|passwd|secret|key|apikey|credentials?)$`)
+	secretEnv = regexp.MustCompile(`(^|_)` + secretWord + `$`)
+	// secretFlag matches such a variable in a command line: as a word in single quotes, or as a bare one.
+	secretFlag  = regexp.MustCompile(`(--env[ =]'|'--env=)(` + secretName + `=)(?:'\\''|[^'])+|(--env[ =])(` + secretName + `=)\S+`)
 	urlPassword = regexp.MustCompile(`(://[^/\s:@]*:)[^/\s@$][^/\s@]*@`)
 )
 
@@ -55,6 +62,11 @@ func HideSecrets(text string, known []string) (string, error) {
 	}
 	anew, err := write(trees)
 	return scrub(anew), err // for its comments
+}
+
+// HideSecretFlags hides the value of each --env in a command line that [HideSecrets] would hide under envs.
+func HideSecretFlags(command string) string {
+	return secretFlag.ReplaceAllString(command, "${1}${2}${3}${4}"+redact.Marker)
 }
 
 // secretNodes lists the scalars that hold a secret, each once.

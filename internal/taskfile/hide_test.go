@@ -39,3 +39,13 @@ func TestNoSpellingOfASecretIsShown(t *testing.T) {
 		require.Contains(t, got, "run: train", text)
 	}
 }
+
+func TestFlagsNamedLikeSecretsAreHidden(t *testing.T) {
+	for typed, want := range map[string]string{
+		`aloft launch --env HF_TOKEN=abc --env MONKEY=1 t.yaml`: `aloft launch --env HF_TOKEN=<redacted> --env MONKEY=1 t.yaml`,
+		`--env=key=abc --env API_KEY t.yaml`:                    `--env=key=<redacted> --env API_KEY t.yaml`,
+		`--env 'PASSWORD=it'\''s so' '--env=A_KEY=b c' 'x y'`:   `--env 'PASSWORD=<redacted>' '--env=A_KEY=<redacted>' 'x y'`,
+	} {
+		require.Equal(t, want, HideSecretFlags(typed))
+	}
+}

@@ -22,8 +22,8 @@ func TestHoursAreThoseCountedOneByOne(t *testing.T) {
 		var holdings []domain.Holding
 		for cluster := range rapid.IntRange(0, 6).Draw(t, "clusters") {
 			h := domain.Holding{
-				ClusterID: fmt.Sprint(cluster), Owner: domain.User{Name: fmt.Sprint(cluster % 2)}, Workspace: fmt.Sprint(cluster % 3),
-				Placement: domain.Placement{Nodes: rapid.IntRange(1, 4).Draw(t, "nodes"), CPUs: 6, GPU: "H100", GPUs: rapid.SampledFrom([]float64{0, 0.5, 8}).Draw(t, "gpus")},
+				ClusterID: fmt.Sprint(cluster), Owner: &domain.User{Name: fmt.Sprint(cluster % 2)}, Workspace: fmt.Sprint(cluster % 3),
+				Placement: &domain.Placement{Nodes: rapid.IntRange(1, 4).Draw(t, "nodes"), CPUs: 6, GPU: "H100", GPUs: rapid.SampledFrom([]float64{0, 0.5, 8}).Draw(t, "gpus")},
 			}
 			for range rapid.IntRange(1, 3).Draw(t, "spells") {
 				h.Start, h.End = hour(rapid.IntRange(0, horizon).Draw(t, "start")), time.Time{}
@@ -35,7 +35,7 @@ func TestHoursAreThoseCountedOneByOne(t *testing.T) {
 		}
 		since := rapid.IntRange(-20, horizon).Draw(t, "since")
 		until := since + rapid.IntRange(1, 8*horizon).Draw(t, "length")
-		s := Summarize(holdings, hour(since), hour(until), hour(horizon))
+		s := Summarize(holdings, hour(since), hour(until), hour(horizon), Listing{Limit: 6})
 
 		var want rest.Hours
 		steps, byUser := make([]float64, len(s.Steps)), map[string]float64{}
@@ -70,6 +70,13 @@ func TestHoursAreThoseCountedOneByOne(t *testing.T) {
 		}
 		require.Equal(t, []float64{want.GPUHours, want.GPUHours, want.GPUHours}, []float64{workspaces, models, rows})
 		require.Len(t, s.Clusters, s.Total.Clusters)
+
+		latest := Summarize(holdings, hour(since), hour(until), hour(horizon), Listing{Limit: 1, Latest: true})
+		require.Equal(t, s.Total, latest.Total)
+		require.Len(t, latest.Clusters, min(1, len(s.Clusters)))
+		for _, c := range s.Clusters {
+			require.GreaterOrEqual(t, latest.Clusters[0].LaunchedAt, c.LaunchedAt)
+		}
 	})
 }
 

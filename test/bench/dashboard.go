@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"database/sql"
 	"fmt"
 	"net/http"
 	"os"
@@ -21,6 +23,7 @@ import (
 var dashboard = []benchmark{
 	{"dashboard-jobs", jobsPage},
 	{"dashboard-log", longLog},
+	{"cost-report", costReport},
 }
 
 func sizeFrom(variable string, otherwise int) int {
@@ -102,5 +105,48 @@ func longLog(s *session) {
 			return toExit(w, w.Command("sh", "-c", `grep -rci "first line" "$0" || [ $? = 1 ]`, filepath.Join(w.AloftHome, "blobs", "logs")))
 		},
 		floorName: "grep -i in its blobs",
+	})
+}
+
+func costReport(s *session) {
+	count := sizeFrom("ALOFT_BENCH_JOBS", 100_000)
+	w := harness.New(s)
+	w.Run("jobs", "launch", "-y", "--infra", "local", "true")
+	w.StopServer()
+	db, err := sql.Open("sqlite", filepath.Join(w.AloftHome, "aloft.db"))
+	require.NoError(s, err)
+	defer db.Close()
+	// Each copy ends 20 s before the one before it, and lasts up to three hours.
+	_, err = db.ExecContext(context.Background(), `
+		CREATE TEMP TABLE numbers AS WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < `+strconv.Itoa(count)+`)
+			SELECT i, lower(hex(randomblob(16))) AS hash FROM n;
+		CREATE TEMP TABLE c AS SELECT * FROM clusters CROSS JOIN numbers;
+		UPDATE c SET id = hash, name = name || i, status = 'TERMINATED';
+		CREATE TEMP TABLE a AS SELECT * FROM allocations CROSS JOIN numbers;
+		UPDATE a SET id = hash, cluster_id = hash, held = FALSE, state = 'RELEASED', ended_at = started_at - i * 20000000, started_at = started_at - (i * 20 + i * 7919 % 10007 + 1) * 1000000;
+		ALTER TABLE c DROP COLUMN i; ALTER TABLE c DROP COLUMN hash; ALTER TABLE a DROP COLUMN i; ALTER TABLE a DROP COLUMN hash;
+		INSERT INTO clusters SELECT * FROM c;
+		INSERT INTO allocations SELECT * FROM a ORDER BY started_at`)
+	require.NoError(s, err)
+	w.StartServer()
+	timed := func(work func()) float64 {
+		start := time.Now()
+		work()
+		return time.Since(start).Seconds()
+	}
+	s.measure(measure{
+		name: fmt.Sprintf("the usage page's report of %d clusters", count), unit: seconds, runs: 5,
+		figure: func() float64 {
+			return timed(func() {
+				require.Equal(s, count, harness.Ask[rest.CostSummary](w, rest.PathCostSummary, rest.CostBody{Limit: 25}).Total.Clusters)
+			})
+		},
+		floor: func() float64 {
+			return timed(func() {
+				_, err := db.ExecContext(context.Background(), `SELECT SUM(ended_at - started_at) FROM allocations GROUP BY owner, workspace, placement`)
+				require.NoError(s, err)
+			})
+		},
+		floorName: "SQLite summing their times",
 	})
 }
