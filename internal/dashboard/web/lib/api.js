@@ -1,6 +1,6 @@
 // Calls the REST API as the person who is signed in.
 
-const keyName = 'aloft.session';
+export const keyName = 'aloft.session';
 
 /**
  * A session is a cookie and this key. A browser sends its cookies to every port of a host, so to a job's
@@ -18,6 +18,12 @@ export class ApiError extends Error {
     this.type = body?.type ?? body?.detail?.type;
   }
 }
+
+/** The error of a call that got no answer, or only part of one. */
+export const unanswered = () => new ApiError(0, 'The server does not answer. Jobs go on without it; `aloft api info` says whether it is running.');
+
+/** Whether the server may only be restarting. */
+export const passing = (error) => error.status === 0 || (error.status >= 502 && error.status <= 504);
 
 /** Adds the parameters that have a value to a path. A list repeats its name. */
 export function withQuery(path, params = {}) {
@@ -44,8 +50,7 @@ export async function call(method, path, { body, headers, signal } = {}) {
       body: json ? JSON.stringify(body) : body,
     });
   } catch (error) {
-    if (signal?.aborted) throw error;
-    throw new ApiError(0, 'The server does not answer. Jobs go on without it; `aloft api info` says whether it is running.');
+    throw signal?.aborted ? error : unanswered();
   }
   if (reply.ok) return reply;
   const problem = await reply.json().catch(() => undefined);
@@ -54,7 +59,10 @@ export async function call(method, path, { body, headers, signal } = {}) {
   throw new ApiError(reply.status, typeof detail === 'string' ? detail : `The server answered ${reply.status}; try again.`, problem);
 }
 
-const result = async (method, path, options) => (await call(method, path, { ...options, headers: { Prefer: 'wait', ...options.headers } })).json();
+async function result(method, path, options) {
+  const reply = await call(method, path, { ...options, headers: { Prefer: 'wait', ...options.headers } });
+  return reply.json().catch((error) => { throw options.signal?.aborted ? error : unanswered(); });
+}
 
 /** get and post wait for a call's result. The options are {signal, headers}. */
 export const get = (path, params, options) => result('GET', withQuery(path, params), { ...options });

@@ -2,6 +2,12 @@
 import { h, patch } from './dom.js';
 import { failure, loading, prose } from './states.js';
 
+/** Waits, and then throws if the signal has ended. */
+export async function sleep(ms, signal) {
+  await new Promise((resolve) => { setTimeout(resolve, ms); });
+  signal?.throwIfAborted();
+}
+
 /**
  * Runs work now, and again after each pause while the tab is in view, until the signal ends. The pause may
  * be a function, and Infinity is never. Returns a function that runs it at once, abandoning a run under way.
@@ -49,7 +55,7 @@ export function live({ signal, load, draw, every = 2000, gone }) {
       data = await load(mine);
     } catch (error) {
       if (mine.aborted) return;
-      refused = error.status >= 400 && error.status < 500 && error.status !== 429;
+      refused = error.status >= 400 && error.status < 500 && ![401, 429].includes(error.status); // a session may be being renewed
       stale.hidden = refused || !last;
       if (stale.hidden) patch(content, error.status === 404 && gone ? gone(error) : failure(error, () => refresh()));
       else patch(stale, `This is as of ${last.at.toLocaleTimeString()}, and is being tried again. `, prose(error.message));

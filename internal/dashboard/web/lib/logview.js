@@ -1,9 +1,10 @@
 // Shows a log of any size: it opens at the end, follows, and asks the server for whatever else is wanted.
-import { get, keyed } from './api.js';
+import { get, keyed, passing } from './api.js';
 import { h, patch } from './dom.js';
 import { bytes, count } from './format.js';
 import { searchBox, select } from './forms.js';
 import { icon } from './icons.js';
+import { sleep } from './live.js';
 import { drawLine, LogLines } from './loglines.js';
 import { failure, loading, prose } from './states.js';
 
@@ -13,13 +14,11 @@ const at = (...parts) => ['/log', ...parts.map(encodeURIComponent)].join('/');
 export const jobLog = (id, params = {}) => ({ path: at('job', id), params, marked: params.controller });
 export const clusterJobLog = (clusterHash, id) => ({ path: at('cluster', clusterHash, id) });
 export const provisionLog = (clusterHash) => ({ path: at('provision', clusterHash), marked: true });
-export const requestLog = (id) => ({ path: at('request', id), marked: true });
 
 const firstPage = 200;
 const page = 500;
 const near = 24; // pixels
 
-const sleep = (ms) => new Promise((resolve) => { setTimeout(resolve, ms); });
 const inView = (signal) => document.hidden && new Promise((resolve) => { document.addEventListener('visibilitychange', resolve, { once: true, signal }); });
 
 /**
@@ -85,17 +84,27 @@ class LogView {
     if (this.signal?.aborted || !this.#source) return;
     const { signal } = this.#task = new AbortController();
     const read = async (params) => {
-      for (;; await sleep(2000)) {
+      for (;;) {
         await inView(signal);
+        // A call may wait for news, and all tabs share the browser's six connections, so one that is hidden gives its own up.
+        const shown = new AbortController();
+        const needed = AbortSignal.any([signal, shown.signal]);
+        document.addEventListener('visibilitychange', () => shown.abort(), { signal: needed });
         try {
-          const found = await get(this.#source.path, { ...this.#source.params, search: this.#search, rank: this.#rank, limit: page, ...params }, { signal });
+          const atOnce = this.#problem && { known_size: undefined }; // to learn that the server is back
+          const found = await get(this.#source.path, { ...this.#source.params, search: this.#search, rank: this.#rank, limit: page, ...params, ...atOnce }, { signal: needed });
           signal.throwIfAborted();
           this.#problem = undefined;
           return found;
         } catch (error) {
-          if (signal.aborted || !(error.status === 0 || error.status > 500)) throw error;
+          signal.throwIfAborted();
+          if (shown.signal.aborted) continue;
+          if (!passing(error)) throw error;
           this.#problem = error;
           this.#draw();
+          await sleep(2000, signal);
+        } finally {
+          shown.abort();
         }
       }
     };

@@ -1,20 +1,13 @@
 // Starts a request, shows its log as it is written, and carries its logins' questions.
-import { ApiError, call, get, post, start, withQuery } from './api.js';
+import { ApiError, call, get, passing, post, start, withQuery } from './api.js';
 import { attempt, dialog, toast } from './dialogs.js';
 import { h } from './dom.js';
+import { sleep } from './live.js';
 import { phases } from './phases.js';
 import { answerLogin } from './prompts.js';
 import { prose } from './states.js';
 
 const sessionMarker = /^<sky-interactive session="([0-9a-f-]{36})"\/>$/;
-
-async function pause(ms, signal) {
-  await new Promise((resolve) => { setTimeout(resolve, ms); });
-  signal?.throwIfAborted();
-}
-
-/** A server that is away may be restarting, and the request outlives that. */
-const passing = (error) => error.status === 0 || error.status >= 502 && error.status <= 504;
 
 /** Hands over each line of a request's log until it is whole. A broken stream goes on where it was. */
 async function readLog(id, signal, online, onaway) {
@@ -36,7 +29,7 @@ async function readLog(id, signal, online, onaway) {
     } catch (error) {
       if (signal?.aborted || (error instanceof ApiError && !passing(error))) throw error;
       onaway(true);
-      await pause(1000, signal);
+      await sleep(1000, signal);
     }
   }
 }
@@ -47,11 +40,14 @@ async function readLog(id, signal, online, onaway) {
  */
 export async function outcome(id, signal) {
   for (let wait = 50; ; wait = Math.min(wait * 1.5, 2000)) {
-    const [request] = await get('/api/status', { request_ids: id }, { signal });
+    const [request] = await get('/api/status', { request_ids: id }, { signal }).catch((error) => {
+      if (passing(error)) return [{}]; // the request outlives a restart
+      throw error;
+    });
     if (!request) throw new ApiError(404, 'The server no longer has that request; try again.');
     if (request.status === 'SUCCEEDED') return get('/api/get', { request_id: id }, { signal });
     if (request.finished_at) throw new ApiError(409, request.status_msg ?? 'The request was cancelled.');
-    await pause(wait, signal);
+    await sleep(wait, signal);
   }
 }
 

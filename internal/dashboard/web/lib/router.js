@@ -1,5 +1,5 @@
 // Shows the page for the address, and follows links without a reload.
-import { withQuery } from './api.js';
+import { unanswered, withQuery } from './api.js';
 import { h } from './dom.js';
 import { empty, failure } from './states.js';
 
@@ -63,7 +63,7 @@ async function show() {
     return;
   }
   try {
-    const module = await route.load();
+    const module = await route.load().catch((error) => { throw error instanceof SyntaxError || !/fetch|import/i.test(error.message) ? error : unanswered(); });
     if (!signal.aborted) await module.default({ root, signal, params: match(route, path), query: new URLSearchParams(location.search) });
   } catch (error) {
     if (signal.aborted) return;

@@ -6,6 +6,11 @@ const path = '/dashboard/session';
 /** The person: {id, name, role, isAdmin, canAct}. One who cannot act is a viewer. */
 export const me = {};
 
+export const isMine = (row) => row.user_hash === me.id;
+
+/** Whether the person may see more of a job or a cluster than its row. */
+export const mayRead = (row) => isMine(row) || me.isAdmin;
+
 /** The server: {version, passwords}, and whether a session of ours, not a proxy, says who calls. */
 export const server = {};
 
@@ -37,10 +42,13 @@ export function renew(change, proofOf) {
   return renewal;
 }
 
-export async function signOut() {
-  await call('DELETE', path);
-  setSessionKey();
-  location.reload();
+export function signOut() {
+  renewal = call('DELETE', path).then(() => {
+    setSessionKey();
+    location.reload();
+    return new Promise(() => {}); // a call that is refused meanwhile is no news
+  });
+  return renewal;
 }
 
 /** Opens a path of Temporal's UI, which has a session of its own, in a new tab. It is for admins. */

@@ -1,8 +1,9 @@
 // The way in: by the link that `aloft dashboard` makes, a password or a token.
+import { keyName } from './api.js';
 import { h } from './dom.js';
 import { field, form } from './forms.js';
 import { logo } from './icons.js';
-import { identify, renewed, server, signIn } from './session.js';
+import { identify, me, renewed, server, signIn } from './session.js';
 import { prose } from './states.js';
 
 const endedFlag = 'aloft.ended';
@@ -25,6 +26,11 @@ export async function signedIn() {
     if (await identify().catch(() => true)) return;
     sessionStorage.setItem(endedFlag, 'yes');
     location.reload();
+  });
+  // All tabs share a session, so a sign-in in another may change who this one acts as.
+  const { id, role } = me;
+  addEventListener('storage', async ({ key, newValue }) => {
+    if (key === keyName && newValue && await identify().catch(() => false) && (me.id !== id || me.role !== role)) location.reload();
   });
 }
 

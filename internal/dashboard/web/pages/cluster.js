@@ -76,7 +76,7 @@ export default function page({ root, signal, params, query }) {
     signal, load, draw,
     every: ({ cluster }) => (cluster.status === 'TERMINATED' ? Infinity : 2000),
     gone: () => empty('There is no such cluster', 'Check the name. One that is down is forgotten once its events and logs have expired; its hours stay under Usage.',
-      h('a', { class: 'button', href: back.href }, 'Clusters')),
+      h('a', { class: 'button', href: back.href }, 'Back to the clusters')),
   });
   patch(head, pageHead({ title: params.name, back }));
   root.append(head, view.element, details);

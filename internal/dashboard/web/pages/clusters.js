@@ -5,11 +5,11 @@ import { ago, words } from '../lib/format.js';
 import { searchBox, select } from '../lib/forms.js';
 import { live } from '../lib/live.js';
 import { href, setQuery } from '../lib/router.js';
-import { me } from '../lib/session.js';
+import { mayRead, me } from '../lib/session.js';
 import { empty } from '../lib/states.js';
 import { pager, table } from '../lib/table.js';
 import { badge, card, choices, pageHead, toneOf } from '../lib/ui.js';
-import { autostopOf, mayRead, sizeOf } from './cluster/words.js';
+import { autostopOf, sizeOf } from './cluster/words.js';
 
 const size = 50;
 const launch = `${href('launch')}?as=cluster`;
@@ -22,7 +22,7 @@ function latest(c) {
 }
 
 const columns = (rows, everyone) => [
-  { label: 'Name', sort: 'name', cell: (c) => (mayRead(c) ? h('a', { class: 'row-link', href: href('clusters', c.name) }, c.name) : h('span', { title: `Only ${c.user_name} and admins may open it` }, c.name)) },
+  { label: 'Name', sort: 'name', cell: (c) => (mayRead(c) ? h('a', { class: 'row-link', href: href('clusters', c.name) }, c.name) : h('span', { title: `Only ${c.user_name} and admins can open this cluster` }, c.name)) },
   { label: 'Status', sort: 'status', cell: (c) => badge(c.status) },
   everyone && { label: 'User', sort: 'user_name', class: 'wide', cell: (c) => c.user_name },
   rows.some((c) => c.workspace !== 'default') && { label: 'Workspace', sort: 'workspace', class: 'wide', cell: (c) => c.workspace },
@@ -36,7 +36,7 @@ const columns = (rows, everyone) => [
 function nothing(everyone) {
   if (!me.canAct) return empty('No clusters', everyone ? 'Those that people launch in your workspaces will be listed here.' : 'Choose Everyone to see those of others.');
   return empty('No clusters', 'Start one with `aloft launch -c dev task.yaml`, or paste a task file. The clusters of managed jobs are on their jobs\' pages.',
-    h('a', { class: 'button', href: launch }, 'Launch'));
+    h('a', { class: 'button primary', href: launch }, 'Launch a cluster'));
 }
 
 export default function page({ root, signal, query }) {
@@ -69,7 +69,7 @@ export default function page({ root, signal, query }) {
 
   const list = live({ signal, draw, every: 3000, load: (signal) => post('/status', { all_users: filter.who === 'all' }, { signal }) });
   root.append(
-    pageHead({ title: 'Clusters', actions: me.canAct && h('a', { class: 'button primary', href: launch }, 'Launch') }),
+    pageHead({ title: 'Clusters', actions: me.canAct && h('a', { class: 'button primary', href: launch }, 'Launch a cluster') }),
     h('div', { class: 'toolbar' }, counts, h('span', { class: 'spacer' }), searchBox('Search clusters', filter.q, (q) => change({ q })),
       select({ 'aria-label': 'Whose', onchange: ({ target }) => change({ who: target.value }) }, [['me', 'Mine'], ['all', 'Everyone']], filter.who)),
     list.element);

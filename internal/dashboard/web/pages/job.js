@@ -6,7 +6,7 @@ import { ago, count, duration } from '../lib/format.js';
 import { icon } from '../lib/icons.js';
 import { live } from '../lib/live.js';
 import { href, setTitle } from '../lib/router.js';
-import { me, openTemporal } from '../lib/session.js';
+import { isMine, me, openTemporal } from '../lib/session.js';
 import { empty } from '../lib/states.js';
 import { badge, card, copyable, facts, pageHead } from '../lib/ui.js';
 import { panes } from './job/panes.js';
@@ -16,9 +16,9 @@ import { timeline } from './job/timeline.js';
 const done = (job) => job.tasks[0].schedule_state === 'DONE';
 
 async function cancel(job, refresh) {
-  const { job_name: name, user_name: owner, user_hash: ownerID } = job.tasks[0];
+  const { job_name: name, user_name: owner } = job.tasks[0];
   const held = finished(job.status);
-  const whose = ownerID === me.id ? '' : `It belongs to ${owner}. `;
+  const whose = isMine(job.tasks[0]) ? '' : `It belongs to ${owner}. `;
   const answer = await ask({
     title: held ? `Give back the nodes of ${name}?` : `Cancel ${name}?`,
     text: whose + (held ? 'The files on them are lost. Its status stays as it is.' : 'It stops and gives its nodes back. Its logs and checkpoints stay. This cannot be undone.'),
@@ -49,7 +49,7 @@ function summary(job) {
   const task = leadingTask(job);
   const several = job.tasks.length > 1;
   const sum = (field) => job.tasks.reduce((total, t) => total + t[field], 0);
-  const reachable = me.canAct && task.user_hash === me.id && task.current_cluster_name && (task.status === 'RUNNING' || finished(task.status));
+  const reachable = me.canAct && isMine(task) && task.current_cluster_name && (task.status === 'RUNNING' || finished(task.status));
   return card({ class: 'job-summary' }, story(job), facts([
     ['User', task.user_name],
     ['Workspace', task.workspace],

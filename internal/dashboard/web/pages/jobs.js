@@ -5,7 +5,7 @@ import { ago, duration } from '../lib/format.js';
 import { checkbox, searchBox } from '../lib/forms.js';
 import { live } from '../lib/live.js';
 import { href, navigate, setQuery } from '../lib/router.js';
-import { me } from '../lib/session.js';
+import { mayRead, me } from '../lib/session.js';
 import { empty } from '../lib/states.js';
 import { pager, table } from '../lib/table.js';
 import { badge, card, choices, pageHead, toneOf } from '../lib/ui.js';
@@ -40,10 +40,8 @@ const load = (state, signal) => post('/jobs/queue/v2', {
   workspace_match: state.workspace, infra: state.infra, sort_by: state.sort, sort_order: state.order, limit: size, page: state.page || 1,
 }, { signal });
 
-const mayOpen = (row) => me.isAdmin || row.user_hash === me.id;
-
 function name(row) {
-  const title = mayOpen(row) ? h('a', { class: 'row-link', href: href('jobs', row.job_id), title: row.job_name }, row.job_name)
+  const title = mayRead(row) ? h('a', { class: 'row-link', href: href('jobs', row.job_id), title: row.job_name }, row.job_name)
     : h('span', { title: `Only ${row.user_name} and admins can open this job` }, row.job_name);
   return h('div', { class: 'job-name' }, title, row.task_name !== row.job_name && h('span', { class: 'muted', title: row.task_name }, ` / ${row.task_name}`));
 }

@@ -8,11 +8,11 @@ import { select } from '../lib/forms.js';
 import { icon } from '../lib/icons.js';
 import { live } from '../lib/live.js';
 import { href, setQuery } from '../lib/router.js';
-import { me } from '../lib/session.js';
+import { mayRead, me } from '../lib/session.js';
 import { empty } from '../lib/states.js';
 import { table } from '../lib/table.js';
 import { badge, card, choices, pageHead, save } from '../lib/ui.js';
-import { mayRead, sizeOf } from './cluster/words.js';
+import { sizeOf } from './cluster/words.js';
 
 const listed = 25;
 const names = { gpu_hours: 'GPU-hours', cpu_hours: 'CPU-hours' };

@@ -5,8 +5,7 @@ import { h } from '../../lib/dom.js';
 import { field, select } from '../../lib/forms.js';
 import { follow, followInDialog } from '../../lib/request.js';
 import { href } from '../../lib/router.js';
-import { me } from '../../lib/session.js';
-import { isMine } from './words.js';
+import { isMine, me } from '../../lib/session.js';
 
 /** A managed job's cluster takes no orders. */
 export const takesOrders = (c) => me.canAct && !c.job_id && c.status !== 'TERMINATED';

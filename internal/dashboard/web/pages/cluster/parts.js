@@ -1,12 +1,12 @@
 // The cards of a cluster's page.
 import { h } from '../../lib/dom.js';
 import { ago, count, duration, now } from '../../lib/format.js';
-import { me } from '../../lib/session.js';
+import { isMine, me } from '../../lib/session.js';
 import { empty, prose } from '../../lib/states.js';
 import { table } from '../../lib/table.js';
 import { badge, card, copyable, facts } from '../../lib/ui.js';
 import { cancelJob, takesOrders } from './actions.js';
-import { autostopOf, isMine, sizeOf } from './words.js';
+import { autostopOf, sizeOf } from './words.js';
 
 const active = (job) => job.status === 'RUNNING' || job.status === 'SETTING_UP';
 const unfinished = (job) => active(job) || job.status === 'PENDING' || job.status === 'INIT';

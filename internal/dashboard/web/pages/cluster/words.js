@@ -1,11 +1,5 @@
 // What the list and a cluster's own page both say of it.
 import { duration } from '../../lib/format.js';
-import { me } from '../../lib/session.js';
-
-export const isMine = (row) => row.user_hash === me.id;
-
-/** Whether the reader may see more of a cluster than its row. */
-export const mayRead = (row) => isMine(row) || me.isAdmin;
 
 export function autostopOf(cluster) {
   if (cluster.autostop < 0) return 'Off';

@@ -2,7 +2,7 @@
 import { h } from '../../lib/dom.js';
 import { count, duration } from '../../lib/format.js';
 import { href } from '../../lib/router.js';
-import { me } from '../../lib/session.js';
+import { isMine, me } from '../../lib/session.js';
 import { prose } from '../../lib/states.js';
 import { toneOf } from '../../lib/ui.js';
 
@@ -75,7 +75,7 @@ export function story(job) {
   const task = leadingTask(job);
   const several = job.tasks.length > 1;
   const done = job.tasks.filter((other) => other.status === 'SUCCEEDED').length;
-  const mayLogIn = me.canAct && task.user_hash === me.id && !finished(task.status) && task.details.includes('aloft login');
+  const mayLogIn = me.canAct && isMine(task) && !finished(task.status) && task.details.includes('aloft login');
   const whole = several && job.status === 'SUCCEEDED';
   return h('div', { class: ['job-story', toneOf(task.status)] },
     several && h('small', null, `${task.is_job_group ? 'Job group' : 'Pipeline'} · ${done} of ${count(job.tasks.length, 'task')} succeeded${whole ? '' : ` · ${task.task_name}`}`),
