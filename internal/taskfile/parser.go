@@ -23,6 +23,7 @@ const (
 	maxNodes         = 10_000
 	maxNameLength    = 128
 	maxPathLength    = 4096
+	maxImageLength   = 1024        // it is part of an index's entry, which PostgreSQL keeps under 2.7 kB
 	maxVarBytes      = 128<<10 - 1 // of NAME=VALUE; Linux starts no program with a longer one
 	maxCPUs          = 100_000
 	maxAccelerators  = 10_000

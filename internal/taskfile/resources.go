@@ -43,6 +43,9 @@ func (p *parser) resources(f fields, accelerator *task.Accelerator) task.Resourc
 	} else {
 		r.ImageID = p.word(image)
 	}
+	if slices.ContainsFunc(append(slices.Collect(maps.Values(r.ImageByRegion)), r.ImageID), func(name string) bool { return len(name) > maxImageLength }) {
+		p.errorf(f["image_id"], "is over %d bytes long; shorten it", maxImageLength)
+	}
 
 	p.list(f["volumes"])
 	p.section(f["accelerator_args"], "runtime_version", "tpu_name", "tpu_vm", "gcp_queued_resource")

@@ -87,7 +87,7 @@ func manageUsers(t *testing.T, w *harness.World, b *chromium.Browser) {
 
 	b.Click("Delete: bo")
 	confirm(b, "Delete user")
-	b.Lose("main td", "bo")
+	b.Lose("main td [aria-label='Delete: bo']", "")
 	b.Click("Export")
 	exported := b.Download("users.csv")
 	require.Contains(t, exported, "zoë,,admin")
@@ -141,7 +141,7 @@ func manageServiceAccounts(t *testing.T, w *harness.World, b *chromium.Browser) 
 	b.See("main td", "nightly")
 	listed := harness.Decode[[]rest.Token](t, w.Call(http.MethodGet, rest.PathServiceTokens, nil))[0]
 	require.InDelta(t, 90, float64(*listed.ExpiresAt-listed.CreatedAt)/86400, 1, "days that it lasts by default")
-	require.NotContains(t, chromium.Eval[string](b, "document.body.textContent"), first, "the secret is shown once")
+	b.Until("the secret to leave the page", fmt.Sprintf("!document.body.textContent.includes(%q)", first)) // a frame after its dialog closes
 	require.Equal(t, http.StatusOK, statusAs(w, "Bearer "+first))
 
 	b.Click("Role: nightly")

@@ -3,7 +3,6 @@ package browser
 import (
 	"fmt"
 	"net/http"
-	"path/filepath"
 	"runtime"
 	"testing"
 
@@ -72,13 +71,7 @@ func TestAClustersLifeAndItsHours(t *testing.T) {
 	chromium.Eval[bool](b, `document.querySelector('.chart-plot').focus(); true`)
 	b.Press(kb.Home)
 	b.See(".chart figcaption", "0 on ")
-	b.Click("CSV")
-	var saved []string
-	w.Until("the file", func() bool {
-		saved, _ = filepath.Glob(w.Path("downloads", "aloft-hours-*.csv"))
-		return len(saved) > 0
-	})
-	require.Regexp(t, `^name,job_id,.*,gpu_hours,cpu_hours\r\n"dev","",.*"default","local","1x\(gpus=H100:1, [^"]*",\d+,[\d.e-]+,[\d.e-]+\r\n$`, b.Download(filepath.Base(saved[0])))
+	require.Regexp(t, `^name,job_id,.*,gpu_hours,cpu_hours\r\n"dev","",.*"default","local","1x\(gpus=H100:1, [^"]*",\d+,[\d.e-]+,[\d.e-]+\r\n$`, savedHours(w, b))
 	b.Click("dev")
 	b.See(".page-head", "Terminated")
 	b.ExpectRefusal(http.StatusNotFound, rest.PathClusterDetail)

@@ -1,6 +1,7 @@
 package browser
 
 import (
+	"net"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -11,11 +12,24 @@ import (
 	"github.com/aloft-run/aloft/test/chromium"
 )
 
+// hangingUp returns the address of a host that closes each connection at once.
+func hangingUp(t *testing.T) string {
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, listener.Close()) })
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			_ = conn.Close() // nothing was sent
+		}
+	}()
+	return listener.Addr().String()
+}
+
 // Sites that answer are in test/sites: these need none.
 func TestTheInfrastructurePageForEachRole(t *testing.T) {
-	w := newWorld(t)
+	w, host := newWorld(t), hangingUp(t)
 	w.Script("nvidia-smi", "printf '%s, NVIDIA H100 80GB HBM3\\n' 0 1 2 3")
-	w.Write(filepath.Join(w.Home, ".sky", "ssh_node_pools.yaml"), "filed:\n  hosts: [127.0.0.1:1]\n")
+	w.Write(filepath.Join(w.Home, ".sky", "ssh_node_pools.yaml"), "filed:\n  hosts: ['"+host+"']\n")
 	w.Run("check", "local")
 	w.Run("launch", "-y", "-d", "-c", "dev", "--infra", "local", "--gpus", "H100:1", "true")
 	asked := func() int {
@@ -34,16 +48,16 @@ func TestTheInfrastructurePageForEachRole(t *testing.T) {
 
 	b.Click("Add a pool")
 	b.Fill("Name", "lab")
-	b.Fill("Hosts", "127.0.0.1:1\n127.0.0.1:1")
+	b.Fill("Hosts", host+"\n"+host)
 	b.ExpectRefusal(400, "/ssh_node_pools")
 	b.Click("Save")
-	b.See("dialog [role=alert]", "127.0.0.1:1")
-	b.Fill("Hosts", "127.0.0.1:1")
+	b.See("dialog [role=alert]", host)
+	b.Fill("Hosts", host)
 	b.Click("Save")
-	b.See("dialog .phases .bad", "127.0.0.1:1", "refused")
+	b.See("dialog .phases .bad", host)
 	b.See("dialog [role=alert]", "host of lab can be used")
 	b.Click("Close")
-	b.See(`[data-key="ssh/lab"]`, "Not ready", "refused")
+	b.See(`[data-key="ssh/lab"]`, "Not ready", host)
 
 	for role, controls := range map[domain.Role][]string{
 		domain.RoleViewer: {"List 1 node", "Hide the list"},

@@ -66,6 +66,7 @@ func New(w *harness.World) *Browser {
 	ctx, stop := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	b := &Browser{w: w, ctx: ctx}
+	b.ExpectError("ERR_NETWORK_CHANGED") // a test site's hosts come and go, and a browser then drops what it is connecting
 	console, read := chromedp.Console(ctx), make(chan struct{})
 	go func() {
 		defer close(read)

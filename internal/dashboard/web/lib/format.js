@@ -22,7 +22,7 @@ export function bytes(n) {
   return `${number(n / 1024 ** power, 1)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
 }
 
-const dateAndTime = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'medium' });
+const dateAndTime = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'medium', hourCycle: 'h23' });
 
 /** The date and time, in the reader's zone. */
 export const moment = (at) => dateAndTime.format(at * 1000);

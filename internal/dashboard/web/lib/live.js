@@ -58,7 +58,7 @@ export function live({ signal, load, draw, every = 2000, gone }) {
       refused = error.status >= 400 && error.status < 500 && ![401, 429].includes(error.status); // a session may be being renewed
       stale.hidden = refused || !last;
       if (stale.hidden) patch(content, error.status === 404 && gone ? gone(error) : failure(error, () => refresh()));
-      else patch(stale, `This is as of ${last.at.toLocaleTimeString()}, and is being tried again. `, prose(error.message));
+      else patch(stale, `This is as of ${last.at.toLocaleTimeString(undefined, { hourCycle: 'h23' })}, and is being tried again. `, prose(error.message));
       if (error.status === undefined) reportError(error);
       return;
     }

@@ -3,8 +3,9 @@ import { h } from './dom.js';
 import { number } from './format.js';
 
 /**
- * A column is {label, cell(row), class, sort}. Its classes: num aligns right, wide hides it on a phone, grow
- * takes the spare width and cuts text off, wrap wraps. sort is the name that onsort({by, descending}) is
+ * A column is {label, cell(row), class, clip, sort}. Its classes: num aligns right, wide hides it on a phone, grow
+ * takes the spare width and cuts text off, wrap wraps. In a table without grow, those with clip (short, name or
+ * long) give way together when there is too little room. sort is the name that onsort({by, descending}) is
  * given. key(row) tells rows apart. A click on a row follows its link of the class row-link.
  */
 export function table({ label, columns, rows, key, sort, onsort }) {
@@ -17,7 +18,13 @@ export function table({ label, columns, rows, key, sort, onsort }) {
   };
   return h('div', { class: 'table' }, h('table', { 'aria-label': label },
     h('thead', null, h('tr', null, shown.map(head))),
-    h('tbody', { onclick: followRow }, rows.map((row) => h('tr', { 'data-key': key?.(row) }, shown.map((column) => h('td', { class: column.class }, column.cell(row))))))));
+    h('tbody', { onclick: followRow }, rows.map((row) => h('tr', { 'data-key': key?.(row) }, shown.map((column) => h('td', { class: column.class }, content(column, row))))))));
+}
+
+function content({ cell, clip }, row) {
+  if (!clip) return cell(row);
+  const text = h('div', null, cell(row));
+  return h('div', { class: ['clip', `clip-${clip}`], title: text.textContent }, text);
 }
 
 function followRow({ target }) {

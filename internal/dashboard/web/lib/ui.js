@@ -40,7 +40,7 @@ export const facts = (pairs) => h('dl', { class: 'facts' }, pairs
 
 /** One choice among a few, each {value, label, count, tone}. */
 export const choices = (label, options, chosen, choose) => h('div', { class: 'choices', role: 'group', 'aria-label': label },
-  options.map((option) => h('button', { type: 'button', class: option.tone, 'data-key': option.value, 'aria-pressed': option.value === chosen, onclick: () => choose(option.value) },
+  options.map((option) => h('button', { type: 'button', class: option.count !== 0 && option.tone, 'data-key': option.value, 'aria-pressed': option.value === chosen, onclick: () => choose(option.value) },
     option.label, option.count !== undefined && h('span', { class: 'count' }, option.count.toLocaleString('en')))));
 
 /** Text on one line, with a button that copies it. */

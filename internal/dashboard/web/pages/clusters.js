@@ -22,14 +22,14 @@ function latest(c) {
 }
 
 const columns = (rows, everyone) => [
-  { label: 'Name', sort: 'name', cell: (c) => (mayRead(c) ? h('a', { class: 'row-link', href: href('clusters', c.name) }, c.name) : h('span', { title: `Only ${c.user_name} and admins can open this cluster` }, c.name)) },
+  { label: 'Name', sort: 'name', clip: 'name', cell: (c) => (mayRead(c) ? h('a', { class: 'row-link', href: href('clusters', c.name) }, c.name) : h('span', { title: `Only ${c.user_name} and admins can open this cluster` }, c.name)) },
   { label: 'Status', sort: 'status', cell: (c) => badge(c.status) },
-  everyone && { label: 'User', sort: 'user_name', class: 'wide', cell: (c) => c.user_name },
-  rows.some((c) => c.workspace !== 'default') && { label: 'Workspace', sort: 'workspace', class: 'wide', cell: (c) => c.workspace },
-  { label: 'Infrastructure', sort: 'infra', cell: (c) => c.infra || '–' },
-  { label: 'Size', class: 'wide', cell: (c) => sizeOf(c) || '–' },
+  everyone && { label: 'User', sort: 'user_name', class: 'wide', clip: 'short', cell: (c) => c.user_name },
+  rows.some((c) => c.workspace !== 'default') && { label: 'Workspace', sort: 'workspace', class: 'wide', clip: 'short', cell: (c) => c.workspace },
+  { label: 'Infra', sort: 'infra', clip: 'short', cell: (c) => c.infra || '–' },
+  { label: 'Size', class: 'wide', clip: 'name', cell: (c) => sizeOf(c) || '–' },
   { label: 'Autostop', class: 'wide', cell: (c) => h('span', { class: c.autostop < 0 && 'muted' }, autostopOf(c)) },
-  { label: 'Latest', class: 'grow wide', cell: latest },
+  { label: 'Latest', class: 'wide', clip: 'long', cell: latest },
   { label: 'Launched', sort: 'launched_at', descending: true, class: 'wide num', cell: (c) => ago(c.launched_at) },
 ];
 

@@ -52,13 +52,13 @@ const details = (row) => row.status !== 'SUCCEEDED' && !/^Attempt \d+ runs on /.
 
 const columns = (rows, state) => [
   { label: 'ID', sort: 'job_id', descending: true, class: 'num', cell: (row) => h('span', { class: 'muted' }, row.job_id) },
-  { label: 'Name', sort: 'name', cell: name },
+  { label: 'Name', sort: 'name', clip: 'name', cell: name },
   { label: 'Status', sort: 'status', cell: (row) => badge(row.status) },
-  { label: 'Details', class: 'grow wide', cell: details },
-  { label: 'User', sort: 'user', class: 'wide', cell: (row) => row.user_name },
+  { label: 'Details', class: 'wide', clip: 'long', cell: details },
+  { label: 'User', sort: 'user', class: 'wide', clip: 'short', cell: (row) => row.user_name },
   (state.workspace || state.sort === 'workspace' || rows.some((row) => row.workspace !== 'default'))
-    && { label: 'Workspace', sort: 'workspace', class: 'wide', cell: (row) => row.workspace },
-  { label: 'Infra', class: 'wide', cell: (row) => h('div', { class: 'job-place', title: row.infra }, row.infra || h('span', { class: 'muted' }, '–')) },
+    && { label: 'Workspace', sort: 'workspace', class: 'wide', clip: 'short', cell: (row) => row.workspace },
+  { label: 'Infra', class: 'wide', clip: 'short', cell: (row) => row.infra || h('span', { class: 'muted' }, '–') },
   { label: 'Resources', class: 'wide', cell: (row) => row.resources },
   { label: 'Recoveries', sort: 'recoveries', descending: true, class: 'num wide', cell: (row) => row.recovery_count || h('span', { class: 'muted' }, '–') },
   { label: 'Ran', sort: 'duration', descending: true, class: 'num', cell: (row) => (row.start_at ? duration(row.job_duration) : h('span', { class: 'muted' }, '–')) },
@@ -68,7 +68,7 @@ const columns = (rows, state) => [
 function statusChoices(counts, state, change) {
   const sum = (statuses) => statuses.reduce((total, status) => total + (counts[status] ?? 0), 0);
   const options = Object.entries(groups).map(([value, { label, statuses }]) => (
-    { value, label, count: sum(statuses), tone: sum(statuses) > 0 && toneOf(statuses.at(value === 'waiting' ? -1 : 0)) }));
+    { value, label, count: sum(statuses), tone: toneOf(statuses.at(value === 'waiting' ? -1 : 0)) }));
   return choices('Status', [{ value: '', label: 'All', count: sum(Object.keys(counts)) }, ...options], state.status, (status) => change({ status }));
 }
 

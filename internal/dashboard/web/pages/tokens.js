@@ -171,7 +171,7 @@ export default function tokensPage({ root, signal, query }) {
   if (me.isAdmin) {
     root.append(h('div', { class: 'toolbar' },
       searchBox('Search by name or owner', only.name, (name) => filter({ name })),
-      select({ 'aria-label': 'Whose', onchange: ({ target }) => filter({ whose: target.value }) }, [['', 'Everyone’s'], ['mine', 'Only mine']], only.whose)));
+      select({ 'aria-label': 'Whose', onchange: ({ target }) => filter({ whose: target.value }) }, [['', 'Everyone'], ['mine', 'Only mine']], only.whose)));
   }
   root.append(view.element);
 }

@@ -84,11 +84,11 @@ function link(c) {
 }
 
 const clusterColumns = [
-  { label: 'Cluster', class: 'grow', cell: (c) => [link(c), c.job_id && h('span', { class: 'muted' }, ` · job ${c.job_id}`)] },
+  { label: 'Cluster', clip: 'name', cell: (c) => [link(c), c.job_id && h('span', { class: 'muted' }, ` · job ${c.job_id}`)] },
   { label: 'Status', class: 'wide', cell: (c) => badge(c.status ?? 'TERMINATED') },
-  { label: 'User', class: 'wide', cell: (c) => c.user_name },
-  { label: 'Infrastructure', class: 'wide', cell: (c) => c.infra },
-  { label: 'Size', class: 'wide', cell: sizeOf },
+  { label: 'User', class: 'wide', clip: 'short', cell: (c) => c.user_name },
+  { label: 'Infra', class: 'wide', clip: 'short', cell: (c) => c.infra },
+  { label: 'Size', class: 'wide', clip: 'name', cell: sizeOf },
   { label: 'Held', class: 'wide num', cell: (c) => duration(c.duration) },
   ...Object.entries(names).map(([key, label]) => ({ label, class: 'num', cell: (c) => hours(c[key]) })),
 ];
@@ -127,7 +127,7 @@ export default function page({ root, signal, query }) {
     about: `The time for which clusters and jobs held nodes, busy or not${me.isAdmin ? '' : ', in the workspaces that you may enter'}.`,
     actions: [
       picker('period', 'Period', Object.entries(periods).map(([value, [label]]) => [value, label])),
-      picker('who', 'Whose', [['all', 'Everyone'], ['me', 'Mine']]),
+      picker('who', 'Whose', [['me', 'Mine'], ['all', 'Everyone']]),
       h('button', { onclick: () => attempt(() => download(filter)) }, icon('download'), 'CSV'),
     ],
   }), report.element);

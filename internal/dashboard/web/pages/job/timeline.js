@@ -1,4 +1,5 @@
 // Draws a job's attempts against time, each with what ended it.
+import { clock } from '../../lib/chart.js';
 import { h } from '../../lib/dom.js';
 import { duration, moment, words } from '../../lib/format.js';
 import { prose } from '../../lib/states.js';
@@ -21,7 +22,7 @@ function scaleOf(job) {
 function axis({ start, span, share }) {
   const step = steps.find((seconds) => span / seconds <= 6) ?? 86400 * Math.ceil(span / 6 / 86400);
   const ticks = Array.from({ length: Math.floor(0.94 * span / step) + 1 }, (_, i) => i * step);
-  return h('div', { class: 'timeline-row', 'aria-hidden': true }, h('small', { class: 'wide', title: moment(start) }, new Date(start * 1000).toLocaleTimeString()),
+  return h('div', { class: 'timeline-row', 'aria-hidden': true }, h('small', { class: 'wide', title: moment(start) }, clock(start, 'second')),
     h('div', { class: 'timeline-axis' }, ticks.map((tick) => h('small', { style: { left: share(tick) } }, tick ? duration(tick) : '0'))));
 }
 
