@@ -49,6 +49,7 @@ func TestErrorsGiveLineCauseAndFix(t *testing.T) {
 		{"name: a\nrun: a\x00b", ":2: found a NUL"},
 		{"name: a\nrun: \x1b[0m", ":2: found a control character"},
 		{"name: a\nrun: caf\xe9", ":2: the text is not UTF-8"},
+		{"resources: {image_id: " + strings.Repeat("x", 1025) + "}", "image_id: is over 1024 bytes"},
 		{"envs: {A: " + strings.Repeat("x", 128<<10) + "}", "envs.A: is over 128 KB"},
 		{"file_mounts: {~/a/../../b: x}", "climbs out"},
 		{"secrets: {D: ../hunter2}\nfile_mounts: {/a/$D: x}", ":2: file_mounts./a/$D: the destination climbs out"},

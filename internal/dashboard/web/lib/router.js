@@ -38,8 +38,11 @@ function match({ parts }, path) {
 export function navigate(address) {
   history.pushState(null, '', address);
   scrollTo(0, 0);
-  show().then(() => main.contains(document.activeElement) || main.focus({ preventScroll: true }));
+  turn();
 }
+
+/** Shows another page, and has the keyboard go on from there. */
+const turn = () => show().then(() => main.contains(document.activeElement) || main.focus({ preventScroll: true }));
 
 /** Keeps a page's filters in its address, without showing it anew. An empty value removes one. */
 export function setQuery(changes) {
@@ -74,7 +77,7 @@ async function show() {
 
 export function startRouter(element) {
   main = element;
-  addEventListener('popstate', show);
+  addEventListener('popstate', turn);
   addEventListener('click', (event) => {
     const link = event.target.closest('a[href]');
     const plain = !(event.defaultPrevented || event.metaKey || event.ctrlKey || event.shiftKey || event.altKey);
