@@ -149,9 +149,9 @@ func (a *Activities) load(ctx context.Context, requestID string) (*work, error) 
 		if err != nil {
 			return nil, err
 		}
-		w.managed = &s
+		w.managed, w.spec = &s, s.spec
 	}
-	if w.TaskID != "" {
+	if w.TaskID != "" && w.spec == nil {
 		w.spec, err = a.Store.Task(ctx, w.TaskID)
 	}
 	return w, err

@@ -59,6 +59,9 @@ func (a *Activities) answer(ctx context.Context, w *work) (json.RawMessage, erro
 	case domain.RequestRefresh:
 		return encode(a.refresh(ctx, w))
 	case domain.RequestJobsLaunch:
+		if w.Params.Sweep != 0 {
+			return encode(a.precheckMembers(ctx, w))
+		}
 		return encode(a.precheck(ctx, w))
 	case domain.RequestInspect:
 		return json.Marshal(inspect(ctx, w))

@@ -86,7 +86,7 @@ func (a *Activities) standing(ctx context.Context, ref TaskRef) (s standing, err
 	if s.over() {
 		return s, nil
 	}
-	if s.spec, err = a.Store.Task(ctx, s.task.SpecID); err != nil || s.task.Attempt == 0 {
+	if s.spec, err = a.Store.TaskOf(ctx, s.job, s.task); err != nil || s.task.Attempt == 0 {
 		return s, err
 	}
 	attempts, err := a.Store.Attempts(ctx, ref.Job, ref.Task, s.task.Attempt)

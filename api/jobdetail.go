@@ -20,13 +20,17 @@ func (s *server) jobDetail(ctx context.Context, user domain.User, ref rest.Manag
 		return rest.JobDetail{}, err
 	}
 	records, err := s.Store.AttemptRecords(ctx, job.ID, detailedAttempts)
+	if err != nil {
+		return rest.JobDetail{}, err
+	}
+	rows, err := s.jobRows(ctx, user, job)
 	byTask := map[int][]domain.AttemptRecord{}
 	for _, a := range records {
 		byTask[a.Task] = append(byTask[a.Task], a)
 	}
 	detail := rest.JobDetail{JobID: job.ID, Status: job.Status(), Now: rest.Seconds(time.Now())}
 	for _, t := range job.Tasks {
-		task := rest.TaskDetail{ManagedTask: s.taskRow(job, t), Attempts: []rest.AttemptDetail{}}
+		task := rest.TaskDetail{ManagedTask: rows[t.Index], Attempts: []rest.AttemptDetail{}}
 		for _, story := range job.Timeline(t.Index, byTask[t.Index]) {
 			task.Attempts = append(task.Attempts, attemptDetail(story))
 		}

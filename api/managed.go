@@ -24,10 +24,10 @@ const (
 	defaultJobEvents = 10
 )
 
-var errNoPools = domain.Errorf(domain.ErrNotSupported, "pool, num_jobs: worker pools and sweeps are not supported; launch each job by itself")
+var errNoPools = domain.Errorf(domain.ErrNotSupported, "pool: worker pools are not supported; launch each job by itself")
 
 func (s *server) launchJob(c echo.Context, body rest.JobsLaunchBody) error {
-	if body.Pool != "" || body.NumJobs != nil && *body.NumJobs != 1 {
+	if body.Pool != "" {
 		return errNoPools
 	}
 	if body.HoldOnFailure < 0 || body.HoldOnFailure > maxHold.Seconds() {
@@ -38,11 +38,15 @@ func (s *server) launchJob(c echo.Context, body rest.JobsLaunchBody) error {
 			return err
 		}
 	}
+	sweep, err := sweepOf(&body)
+	if err != nil {
+		return err
+	}
 	file, warnings, err := parse(body.Task, body.TaskSource, (*task.File).JobNotices)
 	if err != nil {
 		return err
 	}
-	a := store.Admission{Log: warnings}
+	a := store.Admission{Log: warnings, Sweep: sweep}
 	if a.Request, err = newRequest(c, domain.RequestJobsLaunch); err != nil {
 		return err
 	}
@@ -69,6 +73,9 @@ func (s *server) launchJob(c echo.Context, body rest.JobsLaunchBody) error {
 	}
 	a.Log = hidden(a.Log, specs...)
 	job.Command = commandLine(body.EntrypointCommand, specs...)
+	if sweep != nil {
+		return s.admitSweep(c, a, job, specs)
+	}
 	r, err := s.Store.AdmitJob(c.Request().Context(), a, job, specs)
 	if err == nil {
 		noteObject(c.Request().Context(), "managed job %d", r.Params.JobIDs[0])
@@ -123,7 +130,9 @@ func (s *server) managedJob(ctx context.Context, user domain.User, ref rest.Mana
 		ref.JobID = &ids[0]
 	}
 	job, err := s.Store.ManagedJob(ctx, *ref.JobID)
-	if err != nil {
+	if domain.KindOf(err) == domain.ErrNotFound {
+		return job, s.noJob(ctx, user, *ref.JobID, err)
+	} else if err != nil {
 		return job, err
 	}
 	return job, s.authorize(ctx, user, owned{fmt.Sprintf("managed job %d", job.ID), job.Owner, job.Workspace})
@@ -134,6 +143,10 @@ func (s *server) cancelManaged(ctx context.Context, user domain.User, body rest.
 	if err != nil {
 		return nil, err
 	}
+	ids, sweeps, err := s.cancelSweeps(ctx, user, ids, body.Purge)
+	if err != nil {
+		return nil, err
+	}
 	told, err := s.Store.CancelJobs(ctx, ids, user)
 	for _, id := range told {
 		if noteObject(ctx, "managed job %d", id); body.Purge && err == nil {
@@ -141,7 +154,7 @@ func (s *server) cancelManaged(ctx context.Context, user domain.User, body rest.
 			err = s.Store.PurgeJob(ctx, id)
 		}
 	}
-	return append([]int{}, told...), err
+	return append(append([]int{}, sweeps...), told...), err
 }
 
 func (s *server) managedToCancel(ctx context.Context, user domain.User, body rest.JobsCancelBody) ([]int, error) {
@@ -156,9 +169,9 @@ func (s *server) managedToCancel(ctx context.Context, user domain.User, body res
 	case body.Purge && user.Role != domain.RoleAdmin:
 		return nil, domain.Errorf(domain.ErrForbidden, "only admins may purge a job, since its nodes may stay in use; cancel it and run `aloft login SITE`, or ask an admin")
 	case all:
-		return s.Store.ManagedJobIDs(ctx, store.ManagedFilter{Owner: visibleOwner(user, body.AllUsers), Open: true})
+		return s.Store.ManagedJobIDs(ctx, store.ManagedFilter{Owner: visibleOwner(user, body.AllUsers), Open: true, Whole: true})
 	case body.Name != "":
-		ids, err := s.Store.ManagedJobIDs(ctx, store.ManagedFilter{Owner: user.ID, Name: body.Name, Open: true, Limit: 10})
+		ids, err := s.Store.ManagedJobIDs(ctx, store.ManagedFilter{Owner: user.ID, Name: body.Name, Open: true, Whole: true, Limit: 10})
 		if err == nil && len(ids) == 0 {
 			err = domain.Errorf(domain.ErrNotFound, "you have no unfinished job named %.80q; `aloft jobs queue` lists them", body.Name)
 		} else if len(ids) > 1 {
@@ -170,7 +183,11 @@ func (s *server) managedToCancel(ctx context.Context, user domain.User, body res
 		return nil, err
 	}
 	for _, id := range body.JobIDs {
-		if _, err := s.managedJob(ctx, user, rest.ManagedRef{JobID: &id}); err != nil {
+		_, err := s.sweep(ctx, user, id)
+		if domain.KindOf(err) == domain.ErrNotFound {
+			_, err = s.managedJob(ctx, user, rest.ManagedRef{JobID: &id})
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -219,6 +236,11 @@ func (s *server) waitForJob(c echo.Context, body rest.JobsWaitBody) error {
 		wait, cancel = context.WithTimeout(ctx, time.Duration(*seconds*float64(time.Second)))
 		defer cancel()
 	}
+	if id, err := s.sweepMeant(ctx, caller(c), body.ManagedRef); err != nil {
+		return answer(s, c, name, 0, err)
+	} else if id != 0 {
+		return s.waitForSweep(wait, c, name, id)
+	}
 	job, err := s.managedJob(ctx, caller(c), body.ManagedRef)
 	if err == nil {
 		id := job.ID
@@ -235,8 +257,8 @@ func (s *server) waitForJob(c echo.Context, body rest.JobsWaitBody) error {
 		return answer(s, c, name, job.Status().ExitCode(), err)
 	}
 	outcome := rest.JobOutcome{JobID: job.ID, Status: job.Status(), ExitCode: job.Status().ExitCode()}
-	for _, t := range job.Tasks {
-		outcome.Tasks = append(outcome.Tasks, s.taskRow(job, t))
+	if outcome.Tasks, err = s.jobRows(ctx, caller(c), job); err != nil {
+		return err
 	}
 	return c.JSON(http.StatusOK, outcome)
 }

@@ -72,11 +72,8 @@ func (s *server) jobsPage(ctx context.Context, user domain.User, body rest.JobsQ
 	}
 	found, err := s.Store.Tasks(ctx, q)
 	page.Total, page.TotalNoFilter, page.StatusCounts = found.Total, found.Unfiltered, found.Counts
-	for _, row := range found.Rows {
-		if !mayRead(user, row.Job.Owner.ID) {
-			row.Job.Command, row.Task.Details, row.Task.Failure = "", "", ""
-		}
-		page.Jobs = append(page.Jobs, s.taskRow(row.Job, row.Task))
+	if err == nil {
+		page.Jobs, err = s.queueRows(ctx, user, found.Rows, found.Folded)
 	}
 	return page, err
 }
@@ -85,7 +82,7 @@ func taskQuery(user domain.User, body rest.JobsQueueBody) (store.TaskQuery, erro
 	q := store.TaskQuery{
 		Owner: listedOwner(user, body.AllUsers), SkipFinished: body.SkipFinished, JobIDs: body.JobIDs, Limit: maxQueueRows,
 		Name: body.NameMatch, Workspace: body.WorkspaceMatch, User: body.UserMatch, SortBy: body.SortBy, Ascending: strings.EqualFold(body.SortOrder, "asc"),
-		Infra: body.Infra, Now: time.Now(),
+		Infra: body.Infra, Fold: body.Fold, Now: time.Now(),
 	}
 	if body.PoolMatch != "" {
 		q.JobIDs = []int{0} // no job is in a pool
@@ -139,11 +136,13 @@ func (s *server) taskRow(job domain.ManagedJob, t domain.ManagedTask) rest.Manag
 		SubmittedAt: rest.Seconds(job.SubmittedAt), StartAt: rest.OptionalSeconds(t.StartedAt), EndAt: rest.OptionalSeconds(t.EndedAt),
 		LastRecoveredAt: rest.OptionalSeconds(t.ResumedAt), JobDuration: t.Ran.Seconds(), RecoveryCount: t.Recoveries, RunTimestamp: "sky-" + domain.Stamp(job.SubmittedAt),
 		Details: t.Details, FailureReason: optional(t.Failure), Resources: t.Resources, CurrentClusterName: optional(t.ClusterName),
-		Execution: "serial", Attempt: t.Attempt, ExitCode: t.ExitCode,
+		Execution: "serial", Attempt: t.Attempt, ExitCode: t.ExitCode, Member: memberOf(job),
 	}
 	switch {
 	case t.Status == domain.TaskRunning:
 		row.JobDuration += max(0, time.Since(t.ResumedAt).Seconds())
+	case job.State == domain.ScheduleHeld:
+		row.ScheduleState, row.Details = domain.ScheduleWaiting, fmt.Sprintf("Waiting for its turn in sweep %d.", job.Member.Sweep)
 	case t.Status == domain.TaskPending && job.State == domain.ScheduleWaiting:
 		row.Details = "Waiting for admission, behind other jobs."
 	case t.Status.Finished() && t.ClusterName != "" && job.HoldOnFailure > 0:

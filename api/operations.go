@@ -56,7 +56,7 @@ func clusterOperations() operations {
 
 func jobOperations() operations {
 	return operations{
-		"POST /jobs/launch":   openapi.Request[rest.JobsLaunchBody, rest.JobLaunched]("Submit a managed job").Note("`task` is a task file's text.").InWorkspace(),
+		"POST /jobs/launch":   openapi.Request[rest.JobsLaunchBody, rest.JobLaunched]("Submit a managed job").Note("`task` is a task file's text. With `num_jobs` or `sweep`, the result is like that of `/jobs/retry`.").InWorkspace(),
 		"POST /jobs/queue":    openapi.Request[rest.JobsQueueBody, []rest.ManagedTask]("List the tasks of managed jobs"),
 		"POST /jobs/queue/v2": openapi.Request[rest.JobsQueueBody, rest.JobsPage[rest.ManagedTask]]("List a page of them, with counts").Note("With `fields`, a row has only those and `status`."),
 		"POST /jobs/cancel":   openapi.Request[rest.JobsCancelBody, []int]("Cancel managed jobs").Note("The result is the ids of those told to stop."),
@@ -64,6 +64,8 @@ func jobOperations() operations {
 		"POST /jobs/logs":     openapi.Stream[rest.JobsLogsBody]("Read or follow a managed job's log"),
 		"POST /jobs/wait":     openapi.Request[rest.JobsWaitBody, rest.JobOutcome]("Wait for a managed job to end").Note("Without `Prefer: wait`, the request's result is the exit code."),
 
+		"POST /jobs/sweep":     openapi.Request[rest.SweepBody, rest.SweepPage]("Show a sweep, and a page of its members"),
+		"POST /jobs/retry":     openapi.Request[rest.RetryBody, rest.SweepLaunched]("Run a sweep's failed members again"),
 		"POST /jobs/detail":    openapi.Request[rest.ManagedRef, rest.JobDetail]("Tell how each attempt of a managed job went"),
 		"POST /jobs/task_file": openapi.Request[rest.ManagedRef, rest.JobTaskFile]("Show a managed job's task file, with its secrets hidden"),
 	}

@@ -36,9 +36,12 @@ func (s *server) police(ctx context.Context, a *store.Admission, tasks []task.Ta
 	}
 	known, _ := vet(file, "task", notices) // it has passed once
 	changes, err := s.Plugins.Review(ctx, plugin.Launch{
-		Kind: policyKinds[r.Name], DryRun: dryRun, User: plugins.User(r.Owner), Workspace: r.Workspace, Cluster: r.ClusterName,
+		Kind: policyKinds[r.Name], DryRun: dryRun, User: plugins.User(r.Owner), Workspace: r.Workspace, Cluster: r.ClusterName, Sweep: shownSweep(a.Sweep, secrets),
 	}, tasks, secrets)
 	if err != nil || len(changes) == 0 {
+		return err
+	}
+	if err := keptSwept(a.Sweep, tasks); err != nil {
 		return err
 	}
 	warnings, err := vet(file, "task", notices)

@@ -107,5 +107,7 @@ func (t table) jobRoutes() {
 	t.add("POST /jobs/detail", viewers(aJob), read(s, "aloft.jobs.detail", s.jobDetail))
 	t.add("POST /jobs/task_file", viewers(aJob), read(s, "aloft.jobs.task_file", s.jobTaskFile))
 	t.add("POST /jobs/logs", viewers(aJob), bind(s.streamManaged))
+	t.add("POST /jobs/sweep", viewers(aJob), read(s, "aloft.jobs.sweep", s.sweepPage))
+	t.add("POST /jobs/retry", users(aJob).as("job.retry"), bind(s.retrySweep))
 	t.add("POST /jobs/wait", viewers(aJob), bind(s.waitForJob))
 }

@@ -22,8 +22,21 @@ type Launch struct {
 	Workspace string `json:"workspace"`
 	// Cluster is empty unless the kind is launch or exec.
 	Cluster string `json:"cluster"`
+	// Sweep is nil unless the job is to run many times. Tasks are then those of the first member.
+	Sweep *Sweep `json:"sweep,omitempty"`
 	// Tasks has several for a pipeline or a job group. None may be added, removed or moved.
 	Tasks []Task `json:"tasks"`
+}
+
+// Sweep is many managed jobs that differ only in some envs. A policy judges them once, and again at each retry.
+// If it changes one of those envs, the sweep is refused.
+type Sweep struct {
+	// Size is the number of members.
+	Size int `json:"size"`
+	// MaxParallel is how many may run at once. Zero is no limit.
+	MaxParallel int `json:"max_parallel"`
+	// Values lists all that each of those envs takes.
+	Values map[string][]string `json:"values"`
 }
 
 // Task is a task as it would run, with the command line's flags applied. Its maps are never nil.

@@ -90,7 +90,7 @@ func (c caller) call(ctx context.Context, event store.Callback) error {
 	if err != nil {
 		return err
 	}
-	spec, err := c.store.Task(ctx, job.Tasks[event.Task].SpecID)
+	spec, err := c.store.TaskOf(ctx, job, job.Tasks[event.Task])
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ func (a *app) managedCommand() *cobra.Command {
 		Use:   "jobs",
 		Short: "Run managed jobs, which recover from lost nodes and clean up after themselves",
 	}, a.managedLaunchCommand(), a.managedQueueCommand(), a.managedLogsCommand(), a.managedCancelCommand(),
-		a.managedEventsCommand(), a.managedWaitCommand(), a.managedSSHCommand())
+		a.managedEventsCommand(), a.managedWaitCommand(), a.retryCommand(), a.managedSSHCommand())
 }
 
 // managedHints says how to get back to a managed job.
@@ -40,8 +40,17 @@ func nameFlag(cmd *cobra.Command, name *string) {
 	cmd.Flags().StringVarP(name, "name", "n", "", "the latest job with this `NAME`, in place of an id")
 }
 
-// findManaged connects and looks a job up by the id in args, if there is one, or else by name, or else takes the latest.
-func (a *app) findManaged(ctx context.Context, args []string, name string) (job rest.JobOutcome, err error) {
+// findManaged is [app.findJobOrSweep] for a command that is about one job.
+func (a *app) findManaged(ctx context.Context, args []string, name string) (rest.JobOutcome, error) {
+	job, err := a.findJobOrSweep(ctx, args, name)
+	if err == nil && job.Sweep != nil {
+		err = usagef("%d is a sweep, and this is for one job; `aloft jobs queue %[1]d` lists its members", job.JobID)
+	}
+	return job, err
+}
+
+// findJobOrSweep connects and looks a job up by the id in args, if there is one, or else by name, or else takes the latest.
+func (a *app) findJobOrSweep(ctx context.Context, args []string, name string) (job rest.JobOutcome, err error) {
 	ids, err := jobIDs(args, managedLister)
 	ref := rest.ManagedRef{Name: name}
 	switch {
@@ -95,6 +104,9 @@ func taskLabel(t rest.ManagedTask) string {
 
 // managedEnding is the line that says how a job stands.
 func managedEnding(job rest.JobOutcome) (mark, text string) {
+	if job.Sweep != nil {
+		return sweepEnding(job.Tasks[0])
+	}
 	subject := "Job " + strconv.Itoa(job.JobID)
 	if len(job.Tasks) > 0 && job.Tasks[0].JobName != "" {
 		subject += " (" + printable(job.Tasks[0].JobName) + ")"
@@ -154,7 +166,7 @@ func (a *app) completeManaged(unfinishedOnly bool) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
 		return offer(a, cmd, args, prefix,
 			func(ctx context.Context) ([]rest.ManagedTask, error) {
-				page, err := a.client.ManagedQueue(ctx, rest.JobsQueueBody{SkipFinished: unfinishedOnly, Limit: new(maxOffers)})
+				page, err := a.client.ManagedQueue(ctx, rest.JobsQueueBody{SkipFinished: unfinishedOnly, Fold: true, Limit: new(maxOffers)})
 				return slices.CompactFunc(page.Jobs, func(a, b rest.ManagedTask) bool { return a.JobID == b.JobID }), err
 			},
 			func(t rest.ManagedTask) (string, string) {

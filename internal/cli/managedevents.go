@@ -54,6 +54,8 @@ func (a *app) managedEvents(ctx context.Context, job rest.JobOutcome, task strin
 		return err
 	case a.output.json:
 		return printList(a.console, events)
+	case len(events) == 0 && job.Tasks[0].Member != nil && job.Tasks[0].Attempt == 0:
+		return a.print("It has no events: %s", printableLines(taskDetails(job.Tasks[0])))
 	case len(events) == 0:
 		return a.print("Its events have expired; the setting api_server.job_event_retention_hours says how long they are kept.")
 	}

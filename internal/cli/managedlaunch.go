@@ -17,6 +17,7 @@ import (
 // managedSubmission is the flags of jobs launch.
 type managedSubmission struct {
 	flags  taskFlags
+	sweep  sweepFlags
 	hold   *time.Duration
 	detach bool
 }
@@ -30,16 +31,14 @@ func (a *app) managedLaunchCommand() *cobra.Command {
 --name names the job. While you are attached, standard error tells of its waits and recoveries.
 ` + entryHelp,
 		Example: `  aloft jobs launch train.yaml
-  aloft jobs launch -d -n sweep-3 train.yaml --env LR=3e-4 --max-duration 12h
+  aloft jobs launch -d -n run-3 train.yaml --env LR=3e-4 --max-duration 12h
+  aloft jobs launch -d train.yaml --sweep lr=0.1,0.01 --sweep seed=1..5 --max-parallel 4
   aloft jobs launch --hold-on-failure 10m --gpus H100:8 -- python train.py`,
 		Args:              needs("ENTRY", "..."),
 		ValidArgsFunction: completeFiles,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("pool") {
 				return usagef("--pool is not supported: there are no worker pools; drop it, and the job gets nodes of its own")
-			}
-			if cmd.Flags().Changed("num-jobs") {
-				return usagef("--num-jobs is not supported: it is for worker pools; run `aloft jobs launch -d` once for each job")
 			}
 			return a.launchManaged(cmd.Context(), &s, args)
 		},
@@ -54,7 +53,7 @@ func (a *app) managedLaunchCommand() *cobra.Command {
 	flags.StringVar(&o.Priority, "priority", "", "`N` from -1000 to 1000; of the jobs that await admission, the highest goes first")
 	flags.Var(span{value: &s.hold}, "hold-on-failure", "keep a failed task's nodes this long for aloft jobs ssh, such as 10m")
 	flags.StringP("pool", "p", "", "refused: there is no worker `POOL`")
-	flags.Var(count{new(*int), 1}, "num-jobs", "refused: it is for worker pools")
+	s.sweep.register(cmd)
 	completeFlag(cmd, "job-recovery", task.Failover, task.EagerNextRegion)
 	return cmd
 }
@@ -72,6 +71,8 @@ func (a *app) launchManaged(ctx context.Context, s *managedSubmission, words []s
 		return printJSON(a.console, accepted{RequestID: id})
 	case a.async:
 		return a.saySubmitted(id, "launch a managed job")
+	case s.sweep.given():
+		return a.followSweep(ctx, id, s.detach)
 	}
 	launched, err := follow[rest.JobLaunched](ctx, a, id, a.phasesOnStderr(a.verbose))
 	if err != nil {
@@ -113,6 +114,11 @@ func (a *app) managedBody(ctx context.Context, s *managedSubmission, words []str
 	if err != nil {
 		return body, err
 	}
+	members, err := s.sweep.grid()
+	if err != nil {
+		return body, err
+	}
+	overrides.Swept = members.Values(0)
 	e, err := readEntry(words, overrides, (*task.File).JobNotices)
 	if err != nil {
 		return body, err
@@ -127,14 +133,14 @@ func (a *app) managedBody(ctx context.Context, s *managedSubmission, words []str
 	if err := a.connect(); err != nil {
 		return body, err
 	}
-	if err := a.confirm(ctx, false, managedQuestion(e.file)); err != nil {
+	if err := a.confirm(ctx, false, managedQuestion(e.file, members.Size())); err != nil {
 		return body, err
 	}
 	body = rest.JobsLaunchBody{
 		Task: e.text, Name: overrides.Name, EntrypointCommand: commandLine(a.args, e.file),
 		TaskSource: rest.TaskSource{Filename: e.filename, Overrides: overrides},
 	}
-	if s.hold != nil {
+	if s.sweep.fill(&body); s.hold != nil {
 		body.HoldOnFailure = s.hold.Seconds()
 	}
 	err = a.sendSources(ctx, e, paths, &body.TaskSource)
@@ -142,7 +148,7 @@ func (a *app) managedBody(ctx context.Context, s *managedSubmission, words []str
 }
 
 // managedQuestion lists what each task asks for.
-func managedQuestion(f *task.File) string {
+func managedQuestion(f *task.File, jobs int) string {
 	var text strings.Builder
 	for _, t := range f.Tasks {
 		text.WriteString("  ")
@@ -154,6 +160,9 @@ func managedQuestion(f *task.File) string {
 			text.WriteString(", or " + plural(others, "other candidate"))
 		}
 		text.WriteByte('\n')
+	}
+	if jobs > 1 {
+		return text.String() + fmt.Sprintf("About to launch a sweep of %d such jobs.", jobs)
 	}
 	return text.String() + "About to launch a managed job."
 }

@@ -29,6 +29,7 @@ type managedLogsFlags struct {
 	window               windowFlags
 	attempt              *int
 	controller, syncDown bool
+	failed               bool
 }
 
 func (a *app) managedLogsCommand() *cobra.Command {
@@ -38,7 +39,7 @@ func (a *app) managedLogsCommand() *cobra.Command {
 		Short: "Show a managed job's output",
 		Long: `Print the output of every attempt of a job, by default your latest, and follow it across recoveries.
 TASK is a task's name or index; with --name it is the only argument. The tasks of a job group are followed
-side by side, in whole lines. The exit code is the outcome of the job, or of TASK.`,
+side by side, in whole lines, and the members of a sweep in turn. The exit code is the outcome of the job, or of TASK.`,
 		Example:           "  aloft jobs logs 7\n  aloft jobs logs -n nightly eval --tail 100 --no-follow\n  aloft jobs logs 7 --attempt 1\n  aloft jobs logs 7 --controller",
 		ValidArgsFunction: firstArg(a.completeManaged(false), cobra.ShellCompDirectiveNoFileComp),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -63,6 +64,7 @@ side by side, in whole lines. The exit code is the outcome of the job, or of TAS
 	flags.Var(count{&f.attempt, 1}, "attempt", "only this attempt, counted from 1")
 	flags.BoolVar(&f.controller, "controller", false, "show the job's own log instead: its waits, launches and recoveries")
 	flags.BoolVarP(&f.syncDown, "sync-down", "s", false, "save what there is of the log under ~/sky_logs/managed_jobs")
+	flags.BoolVar(&f.failed, "failed", false, "of a sweep, only the members that have failed so far")
 	refreshFlag(cmd)
 	a.outputFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("controller", "attempt")
@@ -71,9 +73,17 @@ side by side, in whole lines. The exit code is the outcome of the job, or of TAS
 }
 
 func (a *app) managedLogs(ctx context.Context, f managedLogsFlags, ids, tasks []string) error {
-	job, err := a.findManaged(ctx, ids, f.name)
-	if err != nil {
+	job, err := a.findJobOrSweep(ctx, ids, f.name)
+	if err == nil && len(ids) == 0 && job.Sweep == nil && len(job.Tasks) > 0 && job.Tasks[0].Member != nil { // the latest job is a sweep's
+		job, err = a.client.ManagedJob(ctx, rest.ManagedRef{JobID: &job.Tasks[0].Member.SweepID})
+	}
+	switch {
+	case err != nil:
 		return err
+	case job.Sweep != nil:
+		return a.showSweepLogs(ctx, job, f, tasks)
+	case f.failed:
+		return usagef("--failed is for a sweep, and job %d is none; drop it", job.JobID)
 	}
 	window := f.window.window()
 	body := rest.JobsLogsBody{

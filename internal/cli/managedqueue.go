@@ -32,16 +32,16 @@ func refreshFlag(cmd *cobra.Command) {
 
 func (a *app) managedQueueCommand() *cobra.Command {
 	var (
-		body rest.JobsQueueBody
-		all  bool
-		sort string
+		body         rest.JobsQueueBody
+		all, members bool
+		sort         string
 	)
 	cmd := &cobra.Command{
 		Use:   "queue [ID...]",
 		Short: "List managed jobs",
 		Long: `List your managed jobs, newest first, with a row for each task. DURATION is the time that a task has run,
-over all its attempts. The JSON is the list of rows.`,
-		Example:           "  aloft jobs queue -s\n  aloft jobs queue --status FAILED,FAILED_SETUP --name sweep --page 2\n  aloft jobs queue 7 -o json",
+over all its attempts. A sweep is one row; give its id alone to list its members. The JSON is the list of rows.`,
+		Example:           "  aloft jobs queue -s\n  aloft jobs queue --status FAILED,FAILED_SETUP --name train --page 2\n  aloft jobs queue 7 -o json",
 		ValidArgsFunction: a.completeManaged(false),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if body.JobIDs, err = jobIDs(args, managedLister); err != nil {
@@ -55,6 +55,7 @@ over all its attempts. The JSON is the list of rows.`,
 			body.SortBy, body.SortOrder, _ = strings.Cut(sort, ":")
 			body.AllUsers = body.AllUsers || body.UserMatch != ""
 			body.Limit = cmp.Or(body.Limit, new(defaultQueueRows))
+			body.Fold = !members
 			return a.managedQueue(cmd.Context(), body, all)
 		},
 	}
@@ -62,6 +63,7 @@ over all its attempts. The JSON is the list of rows.`,
 	flags.VarP(count{&body.Limit, 1}, "limit", "l", "show this many rows, at most 10000 (default 50)")
 	flags.Var(count{&body.Page, 1}, "page", "show this page of --limit rows, counted from 1")
 	flags.BoolVarP(&all, "all", "a", false, "show every row")
+	flags.BoolVar(&members, "members", false, "show each job of a sweep, in place of one row for them all")
 	flags.BoolVarP(&body.SkipFinished, "skip-finished", "s", false, "leave out the jobs that have ended")
 	flags.BoolVarP(&body.AllUsers, "all-users", "u", false, "list the jobs of all users")
 	flags.StringSliceVar(&body.Statuses, "status", nil, "only the tasks in this `STATUS` (repeatable)")
@@ -94,6 +96,11 @@ func (a *app) managedQueue(ctx context.Context, body rest.JobsQueueBody, all boo
 		list = a.everyRow
 	}
 	page, err := list(ctx, body)
+	if err == nil && page.Total == 0 && len(body.JobIDs) == 1 {
+		if is, err := a.listMembers(ctx, body.JobIDs[0], body, all); is {
+			return err
+		}
+	}
 	switch {
 	case err != nil:
 		return err
@@ -133,7 +140,7 @@ func (a *app) everyRow(ctx context.Context, body rest.JobsQueueBody) (managedPag
 
 // listUnfinished is the part of status that is about managed jobs.
 func (a *app) listUnfinished(ctx context.Context, allUsers bool) error {
-	page, err := a.client.ManagedQueue(ctx, rest.JobsQueueBody{SkipFinished: true, AllUsers: allUsers, Limit: new(defaultQueueRows)})
+	page, err := a.client.ManagedQueue(ctx, rest.JobsQueueBody{SkipFinished: true, Fold: true, AllUsers: allUsers, Limit: new(defaultQueueRows)})
 	if err != nil {
 		return err
 	} else if len(page.Jobs) == 0 {
@@ -143,13 +150,11 @@ func (a *app) listUnfinished(ctx context.Context, allUsers bool) error {
 }
 
 func pageSummary(page managedPage) string {
-	var counts []string
-	for _, status := range domain.TaskStatuses {
-		if n := page.StatusCounts[status]; n > 0 {
-			counts = append(counts, fmt.Sprintf("%d %s", n, status))
-		}
+	noun := "task"
+	if slices.ContainsFunc(page.Jobs, func(row rest.ManagedTask) bool { return row.Sweep != nil }) {
+		noun = "row"
 	}
-	text := fmt.Sprintf("%s; showing %d of %s.", strings.Join(counts, ", "), len(page.Jobs), plural(page.Total, "task"))
+	text := fmt.Sprintf("%s; showing %d of %s.", statusCounts(page.StatusCounts), len(page.Jobs), plural(page.Total, noun))
 	if len(page.Jobs) < page.Total {
 		text += " See the rest with `aloft jobs queue -a`, or with --page."
 	}
@@ -158,7 +163,7 @@ func pageSummary(page managedPage) string {
 
 func managedTable(rows []rest.ManagedTask, users, verbose bool) *table {
 	t := newTable("ID", "NAME", "TASK", "USER", "WORKSPACE", "REQUESTED", "INFRA", "SUBMITTED", "DURATION", "RECOVERIES", statusColumn,
-		"PRIORITY", "ATTEMPT", "STARTED", "SCHEDULE", "CLUSTER", "DETAILS")
+		"PRIORITY", "ATTEMPT", "STARTED", "SCHEDULE", "CLUSTER", "SWEEP", "DETAILS")
 	several := map[int]bool{} // the jobs that are known to have more than one task
 	for _, row := range rows {
 		if row.TaskID > 0 || row.IsJobGroup {
@@ -166,19 +171,19 @@ func managedTable(rows []rest.ManagedTask, users, verbose bool) *table {
 		}
 	}
 	for _, row := range rows {
-		task, details := "", taskDetails(row)
+		task, details := "", brief(taskDetails(row), verbose)
 		if several[row.JobID] {
 			task = taskLabel(row)
 		}
-		if !verbose {
-			details = truncate(printable(strings.Join(strings.Fields(details), " ")), maxDetailsWidth)
-		}
 		t.add(strconv.Itoa(row.JobID), row.JobName, task, row.UserName, row.Workspace, row.Resources, row.Infra, ago(&row.SubmittedAt), taskDuration(row),
 			strconv.Itoa(row.RecoveryCount), string(row.Status), strconv.Itoa(row.Priority), strconv.Itoa(row.Attempt), ago(row.StartAt),
-			string(row.ScheduleState), *cmp.Or(row.CurrentClusterName, new("")), details)
+			string(row.ScheduleState), *cmp.Or(row.CurrentClusterName, new("")), sweepCell(row), details)
 	}
 	if !slices.ContainsFunc(rows, func(row rest.ManagedTask) bool { return elsewhere(row.Workspace) }) {
 		t.drop("WORKSPACE")
+	}
+	if !slices.ContainsFunc(rows, func(row rest.ManagedTask) bool { return row.Sweep != nil || row.Member != nil }) {
+		t.drop("SWEEP")
 	}
 	if len(several) == 0 {
 		t.drop("TASK")
@@ -190,6 +195,14 @@ func managedTable(rows []rest.ManagedTask, users, verbose bool) *table {
 		}
 	}
 	return t
+}
+
+// brief makes a text fit a cell, unless it is to be shown in full.
+func brief(text string, verbose bool) string {
+	if verbose {
+		return text
+	}
+	return truncate(printable(strings.Join(strings.Fields(text), " ")), maxDetailsWidth)
 }
 
 func taskDuration(t rest.ManagedTask) string {

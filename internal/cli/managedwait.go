@@ -25,7 +25,7 @@ func (a *app) managedWaitCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "wait ID...",
-		Short: "Wait for managed jobs to end",
+		Short: "Wait for managed jobs or sweeps to end",
 		Long: `Wait until all the jobs have ended, and say how each did. The exit code is that of the first one that did not succeed,
 which is 101 if the time ran out. The JSON is a list, with each job's status, exit_code and tasks.`,
 		Example:           "  aloft jobs wait 7 8 && echo done\n  aloft jobs wait -n nightly --timeout 2h -o json",
@@ -116,7 +116,7 @@ func (a *app) managedCancelCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "cancel [ID...]",
 		Short:             "Cancel managed jobs",
-		Long:              "Cancel jobs, whatever they are doing, and wait until they have ended. Give ids, --name, -a or -u.",
+		Long:              "Cancel jobs or sweeps, whatever they are doing, and wait until they have ended. Give ids, --name, -a or -u.",
 		Example:           "  aloft jobs cancel 7 8\n  aloft jobs cancel -n nightly\n  aloft jobs cancel -a -y --async",
 		ValidArgsFunction: a.completeManaged(true),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -193,7 +193,7 @@ func (a *app) cancelManaged(ctx context.Context, body rest.JobsCancelBody) error
 			return err
 		}
 		mark, text := managedEnding(job)
-		if job.Status == domain.TaskCancelled { // as was asked
+		if job.Status == domain.TaskCancelled || job.Sweep != nil { // as was asked
 			mark = rest.MarkDone
 		} else {
 			text = strings.TrimSuffix(text, ".") + ". It holds no nodes now."

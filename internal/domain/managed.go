@@ -57,6 +57,7 @@ type ScheduleState string
 // A job that is LAUNCHING, ALIVE or ALIVE_BACKOFF counts against the limits.
 const (
 	ScheduleInactive  ScheduleState = "INACTIVE" // being checked
+	ScheduleHeld      ScheduleState = "HELD"     // a member of a sweep whose turn has not come; it is shown as WAITING
 	ScheduleWaiting   ScheduleState = "WAITING"
 	ScheduleLaunching ScheduleState = "LAUNCHING"
 	ScheduleAlive     ScheduleState = "ALIVE"
@@ -85,6 +86,7 @@ type ManagedJob struct {
 	SubmittedAt time.Time
 	RequestID   string // of its submission
 	Revision    int64  // grows whenever its workflow has something new to read
+	Member      Member
 	Tasks       []ManagedTask
 }
 

@@ -94,6 +94,8 @@ type Params struct {
 	StayPut    bool       `json:"stay_put,omitempty"`
 	Purge      bool       `json:"purge,omitempty"`
 	JobIDs     []int      `json:"job_ids,omitempty"`
+	Sweep      int        `json:"sweep,omitempty"` // to which a launch adds Members jobs, from the one in JobIDs on
+	Members    int        `json:"members,omitempty"`
 	All        bool       `json:"all,omitempty"`
 	AllUsers   bool       `json:"all_users,omitempty"`
 	Hidden     []string   `json:"hidden,omitempty"`   // the workspaces that a listing leaves out

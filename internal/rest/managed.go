@@ -11,10 +11,13 @@ import (
 type JobsLaunchBody struct {
 	Task string `json:"task"`
 	TaskSource
-	Name              string `json:"name,omitempty"`     // of the job; it wins over the file's
-	Pool              string `json:"pool,omitempty"`     // refused
-	NumJobs           *int   `json:"num_jobs,omitempty"` // refused above 1
-	EntrypointCommand string `json:"entrypoint_command,omitempty"`
+	Name string `json:"name,omitempty"` // of the job; it wins over the file's
+	Pool string `json:"pool,omitempty"` // refused
+	// NumJobs or Sweep (ours), whose entries are spelled as --sweep, makes it a sweep. The result is then [SweepLaunched].
+	NumJobs           *int     `json:"num_jobs,omitempty"`
+	Sweep             []string `json:"sweep,omitempty"`
+	MaxParallel       int      `json:"max_parallel,omitempty"` // ours; 0 is no limit
+	EntrypointCommand string   `json:"entrypoint_command,omitempty"`
 	// HoldOnFailure (ours) is for how many seconds a failed task keeps its nodes.
 	HoldOnFailure float64 `json:"hold_on_failure,omitempty"`
 }
@@ -41,6 +44,7 @@ type JobsQueueBody struct {
 	PoolMatch      string   `json:"pool_match,omitempty"`
 	UserMatch      string   `json:"user_match,omitempty"` // needs AllUsers
 	Infra          string   `json:"infra,omitempty"`      // ours: where a task runs or last ran, as KIND[/SITE[/ZONE]]
+	Fold           bool     `json:"fold,omitempty"`       // ours: one row for each sweep, unless JobIDs or Infra is given
 	Fields         []string `json:"fields,omitempty"`
 	Limit          *int     `json:"limit,omitempty"` // rows; nil is the most, 10,000
 	Page           *int     `json:"page,omitempty"`  // from 1; needs Limit
@@ -94,6 +98,9 @@ type ManagedTask struct {
 	// The rest are ours.
 	Attempt  int  `json:"attempt"`
 	ExitCode *int `json:"exit_code"`
+	// A row with Sweep stands for a whole one, whose id it has.
+	Sweep  *Sweep  `json:"sweep"`
+	Member *Member `json:"member"`
 }
 
 // ManagedRef names a managed job: by id, or else the latest with the name, or else the
@@ -171,4 +178,5 @@ type JobOutcome struct {
 	Status   domain.TaskStatus `json:"status"`
 	ExitCode int               `json:"exit_code"` // for a command: 0, 100, 101 or 103
 	Tasks    []ManagedTask     `json:"tasks"`
+	Sweep    *Sweep            `json:"sweep,omitempty"` // if the id is a sweep's; Tasks is then its one row
 }

@@ -28,6 +28,7 @@ type Limits struct {
 // line is the same for jobs that would get nodes at the same moment, or else empty.
 func (s *Store) Checked(ctx context.Context, id int, sites []string, line string) error {
 	return s.write(ctx, func(t *tx) error {
+		t.sweepChecked(id, sites, line)
 		if t.exec(`UPDATE managed_jobs SET state = $2, sites = $3, line = $4 WHERE id = $1 AND state = $5`,
 			id, domain.ScheduleWaiting, asJSON(&sites), line, domain.ScheduleInactive) {
 			t.touch(AdmissionTopic)
@@ -43,7 +44,7 @@ func (s *Store) Reject(ctx context.Context, id, task int, reason string) error {
 
 func (t *tx) reject(id, task int, status domain.TaskStatus, reason string) error {
 	job, err := managedJob(t, id)
-	if err != nil || job.State != domain.ScheduleInactive {
+	if t.sweepRejected(job, status, reason); err != nil || job.State != domain.ScheduleInactive {
 		return err
 	}
 	if err := t.setTask(job, task, status, "", reason); err != nil {
@@ -94,9 +95,12 @@ func (t *tx) load() (load, error) {
 }
 
 // AdmitJobs starts as many waiting jobs as the limits allow: the highest priority first, and then
-// the earliest. A job whose user, sites or line are full holds up no other. It reports whether any still waits.
+// the earliest, the members of sweeps coming last and by turns. A job whose user, sites or line are full holds up no other. It reports whether any still waits.
 func (s *Store) AdmitJobs(ctx context.Context, limits Limits) (waiting bool, err error) {
 	defer metrics.Query("admission")()
+	if err := s.releaseMembers(ctx); err != nil {
+		return false, err
+	}
 	kinds, err := all(s.read(ctx), func(c *candidate) []any { return []any{&c.owner, asJSON(&c.sites), &c.line, &c.priority} },
 		`SELECT `+personOf("m.owner")+`, sites, line, MAX(priority) FROM managed_jobs m WHERE state = 'WAITING' AND pool_id = '' GROUP BY owner, sites, line`)
 	if len(kinds) == 0 {
@@ -118,7 +122,7 @@ func (s *Store) AdmitJobs(ctx context.Context, limits Limits) (waiting bool, err
 		for skip := 0; slices.ContainsFunc(kinds, hasRoom); {
 			page, err := all(t, func(c *candidate) []any { return []any{&c.id, &c.priority, &c.owner, asJSON(&c.sites), &c.line} },
 				`SELECT id, priority, `+personOf("m.owner")+`, sites, line FROM managed_jobs m
-				WHERE state = 'WAITING' AND pool_id = '' ORDER BY priority DESC, id LIMIT $1 OFFSET $2`, admitPage, skip)
+				WHERE state = 'WAITING' AND pool_id = '' ORDER BY priority DESC, released_at, id LIMIT $1 OFFSET $2`, admitPage, skip)
 			if len(page) == 0 {
 				return err
 			}

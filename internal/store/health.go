@@ -27,7 +27,7 @@ func (s *Store) Backlog(ctx context.Context) (b domain.Backlog, err error) {
 	if b.Requests, err = s.Unstarted(ctx); err != nil {
 		return b, err
 	}
-	if b.Jobs, err = queue(s.read(ctx), `SELECT COUNT(*), COALESCE(MIN(submitted_at), 0) FROM managed_jobs WHERE state = 'WAITING'`); err != nil {
+	if b.Jobs, err = queue(s.read(ctx), `SELECT COUNT(*), COALESCE(MIN(COALESCE(NULLIF(released_at, 0), submitted_at)), 0) FROM managed_jobs WHERE state = 'WAITING'`); err != nil {
 		return b, err
 	}
 	type tally struct {

@@ -25,6 +25,8 @@ type TaskQuery struct {
 	Name, Workspace, User string
 	// Infra is where a task runs or last ran: a kind, perhaps with its site, perhaps with its zone.
 	Infra string
+	// Fold makes one row of each sweep, unless Infra or JobIDs is set. It is the first task of its first member.
+	Fold bool
 	// Now, if it is set, has the present attempts count toward a duration.
 	Now           time.Time
 	SortBy        string // one of [TaskSortKeys]
@@ -46,6 +48,8 @@ func TaskSortKeys() []string { return slices.Sorted(maps.Keys(taskSorts)) }
 // TaskPage is the answer to a [TaskQuery].
 type TaskPage struct {
 	Rows []TaskRow
+	// Folded says that a row of a member stands for its sweep.
+	Folded bool
 	// Total counts the rows on all pages, and Unfiltered the owner's.
 	Total, Unfiltered int
 	// Counts are of the rows that match everything but the statuses.
@@ -62,17 +66,17 @@ func likely(part string) string {
 	return "%" + string(head[:min(len(head), enough)]) + "%"
 }
 
-func (q TaskQuery) owned() *filter {
-	f := andNotIn(new(filter), "t.workspace", q.Hidden)
+func (q TaskQuery) owned(args []any) *filter {
+	f := andNotIn(&filter{args: slices.Clone(args)}, "t.workspace", q.Hidden)
 	if q.Owner != "" {
 		f.and("t.owner = ?", q.Owner)
 	}
 	return f
 }
 
-// filter returns every condition but the statuses, and whether the running counts can answer for it.
-func (q TaskQuery) filter() (f *filter, counted bool) {
-	f = q.owned()
+// filter returns every condition but the statuses, and whether the running counts can answer for it. Its arguments follow args.
+func (q TaskQuery) filterAfter(args []any) (f *filter, counted bool) {
+	f = q.owned(args)
 	if q.Workspace != "" {
 		f.and("t.workspace IN (SELECT name FROM workspaces WHERE "+contains("name")+")", q.Workspace)
 	}
@@ -86,7 +90,9 @@ func (q TaskQuery) filter() (f *filter, counted bool) {
 	if q.Infra != "" {
 		q.andPlaced(f)
 	}
-	if q.SkipFinished {
+	if q.SkipFinished && q.folds() {
+		f.and("t.job_id IN (SELECT m.id FROM managed_jobs m WHERE " + openJob + " AND m.state IN ('INACTIVE', 'WAITING', 'LAUNCHING', 'ALIVE', 'ALIVE_BACKOFF'))")
+	} else if q.SkipFinished {
 		f.and("t.job_id IN (SELECT m.id FROM managed_jobs m WHERE " + openJob + ")")
 	}
 	andIn(f, "t.job_id", q.JobIDs)
@@ -127,15 +133,20 @@ func (q TaskQuery) sortKey() string {
 // Tasks returns a page of managed tasks.
 func (s *Store) Tasks(ctx context.Context, q TaskQuery) (page TaskPage, err error) {
 	defer metrics.Query("managed_jobs")()
-	db, owned := s.read(ctx), q.owned()
+	db, owned := s.read(ctx), q.owned(nil)
 	sums, err := all(db, itself[int], `SELECT COALESCE(SUM(t.tasks), 0) FROM task_counts t`+owned.String(), owned.args...)
 	if page.Unfiltered, err = first(sums, err, nil); err != nil {
 		return page, err
 	}
-	f, counted := q.filter()
+	f, counted := q.filterAfter(nil)
 	source := "COUNT(*) FROM managed_tasks t"
-	if counted {
+	switch page.Folded = q.folds(); {
+	case counted && page.Folded:
+		source = "SUM(t.tasks - t.in_sweeps) FROM task_counts t"
+	case counted:
 		source = "SUM(t.tasks) FROM task_counts t"
+	case page.Folded:
+		f.and(alone)
 	}
 	type tally struct {
 		status domain.TaskStatus
@@ -154,14 +165,24 @@ func (s *Store) Tasks(ctx context.Context, q TaskQuery) (page TaskPage, err erro
 			page.Total += t.tasks
 		}
 	}
-	if q.Offset >= page.Total {
-		return page, nil
+	var sweeps int
+	if page.Folded {
+		if sweeps, err = q.countSweeps(db, &page); counted {
+			f.and(alone)
+		}
+	}
+	if err != nil || q.Offset >= page.Total {
+		return page, err
 	}
 
 	andIn(f, "t.status", q.Statuses)
 	direction := " DESC"
 	if q.Ascending {
 		direction = " ASC"
+	}
+	if sweeps > 0 {
+		page.Rows, err = q.foldedRows(db, f, direction, min(q.Limit, page.Total-q.Offset))
+		return page, err
 	}
 	keys := slices.Compact([]string{q.sortKey(), "t.job_id"})
 	order := " ORDER BY " + strings.Join(keys, direction+", ") + direction + ", t.position"

@@ -14,6 +14,7 @@ import (
 const (
 	jobColumns = `m.id, m.uid, m.name, u.id, u.name, u.role, m.workspace, m.priority, m.parallel, m.state, m.site, m.hold, m.command, m.submitted_at, m.revision, m.request_id, m.purged,
 		m.pool_id, m.pool,
+		m.sweep_id, m.member_rank, m.retry_of,
 		t.job_id, t.position, t.name, t.task_id, t.resources, t.is_primary, t.linger, t.status, t.attempt, t.recoveries, t.restarts,
 		t.placement, t.cluster_name, t.started_at, t.resumed_at, t.ended_at, t.ran, t.details, t.failure, t.exit_code`
 	jobTables = ` JOIN managed_jobs m ON m.id = t.job_id JOIN users u ON u.id = m.owner`
@@ -33,6 +34,7 @@ func taskColumns(r *TaskRow) []any {
 		&j.ID, &j.UID, &j.Name, &j.Owner.ID, &j.Owner.Name, &j.Owner.Role, &j.Workspace, &j.Priority, &j.Parallel, &j.State, &j.Site,
 		&j.HoldOnFailure, &j.Command, micros{&j.SubmittedAt}, &j.Revision, &j.RequestID, &j.Purged,
 		&j.Pool.ID, &j.Pool.Name,
+		&j.Member.Sweep, &j.Member.Rank, &j.Member.RetryOf,
 		&t.JobID, &t.Index, &t.Name, &t.SpecID, &t.Resources, &t.Primary, &t.Linger, &t.Status, &t.Attempt, &t.Recoveries, &t.Restarts,
 		asJSON(&t.Placement), &t.ClusterName, micros{&t.StartedAt}, micros{&t.ResumedAt}, micros{&t.EndedAt}, &t.Ran, &t.Details, &t.Failure, &t.ExitCode,
 	}
@@ -57,12 +59,14 @@ type ManagedFilter struct {
 	Owner string // empty is anyone
 	Name  string // empty is any
 	Open  bool
+	// Whole gives the id of a sweep in place of its members'.
+	Whole bool
 	Limit int // 0 is all
 }
 
 // ManagedJobIDs lists jobs, newest first.
 func (s *Store) ManagedJobIDs(ctx context.Context, mf ManagedFilter) ([]int, error) {
-	f, order := new(filter), " ORDER BY m.id DESC"
+	f, order := new(filter), " ORDER BY 1 DESC"
 	if mf.Owner != "" {
 		f.and("m.owner = ?", mf.Owner)
 	}
@@ -75,7 +79,11 @@ func (s *Store) ManagedJobIDs(ctx context.Context, mf ManagedFilter) ([]int, err
 	if mf.Limit > 0 {
 		order += atMost(mf.Limit)
 	}
-	return all(s.read(ctx), itself[int], `SELECT m.id FROM managed_jobs m`+f.String()+order, f.args...)
+	id := "m.id"
+	if mf.Whole {
+		id = "DISTINCT COALESCE(NULLIF(m.sweep_id, 0), m.id)"
+	}
+	return all(s.read(ctx), itself[int], `SELECT `+id+` FROM managed_jobs m`+f.String()+order, f.args...)
 }
 
 // AdmitJob records a managed job, with a spec for each of its tasks, and the request that is to check it.
@@ -106,9 +114,9 @@ func (s *Store) AdmitJob(ctx context.Context, a Admission, job domain.ManagedJob
 
 // count adds to the tally of a task's present status.
 func (t *tx) count(job, task, by int) {
-	t.exec(`INSERT INTO task_counts (owner, workspace, status, tasks)
-		SELECT owner, workspace, status, CAST($3 AS BIGINT) FROM managed_tasks WHERE job_id = $1 AND position = $2
-		ON CONFLICT (owner, workspace, status) DO UPDATE SET tasks = task_counts.tasks + $3`, job, task, by)
+	t.exec(`INSERT INTO task_counts (owner, workspace, status, tasks, in_sweeps)
+		SELECT owner, workspace, status, CAST($3 AS BIGINT), in_sweep * $3 FROM managed_tasks WHERE job_id = $1 AND position = $2
+		ON CONFLICT (owner, workspace, status) DO UPDATE SET tasks = task_counts.tasks + $3, in_sweeps = task_counts.in_sweeps + excluded.in_sweeps`, job, task, by)
 }
 
 // addJobEvent records that a task has its present status, and why.
@@ -127,7 +135,9 @@ func (t *tx) setTask(job domain.ManagedJob, index int, status domain.TaskStatus,
 	if task.Status.Finished() {
 		return nil
 	}
+	before := job.Status()
 	task.Status = status
+	t.restand(job, before)
 	t.count(job.ID, index, -1)
 	t.exec(`UPDATE managed_tasks SET status = $3, details = $4 WHERE job_id = $1 AND position = $2`, job.ID, index, status, reason)
 	t.count(job.ID, index, +1)

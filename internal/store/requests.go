@@ -78,8 +78,9 @@ type Admission struct {
 	// Request has its id, name, owner, workspace, cluster name and options set.
 	// With a Result or an Error it is recorded as finished.
 	Request domain.Request
-	Spec    *Spec  // nil if it has no task
-	Log     string // the first lines of its log
+	Spec    *Spec         // nil if it has no task
+	Sweep   *domain.Sweep // that it submits, or adds to; or nil
+	Log     string        // the first lines of its log
 }
 
 // Admit records a request that changes no cluster. If its owner has sent its id before, it returns that request.

@@ -27,6 +27,8 @@ type Overrides struct {
 	// Envs holds --env-file and then --env, with bare names already looked up.
 	Envs    map[string]string `json:"envs,omitempty"`
 	Secrets map[string]string `json:"secrets,omitempty"`
+	// Swept holds the first member's value of each variable that a sweep varies. It comes from the sweep, and so does not travel.
+	Swept map[string]string `json:"-"`
 	// Config holds each --config: a dotted key of the `config` section, "=", and a YAML value.
 	Config []string `json:"config,omitempty"`
 }

@@ -40,6 +40,8 @@ type parser struct {
 	more     bool // a problem was left out
 	remarks  []task.Notice
 	budget   budget
+	swept    map[string]string // as in [task.Overrides]
+	known    []string          // the variables that the tasks so far declare or use, if any is swept
 }
 
 // budget is what a file has expanded to so far.

@@ -34,11 +34,12 @@ func Parse(filename string, data []byte, o task.Overrides) (*task.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &parser{}
+	p := &parser{swept: o.Swept}
 	docs := p.documents(text, "")
 	var f *task.File
 	if len(p.problems) == 0 {
 		f = p.file(docs, p.flags(o))
+		p.unknownSwept()
 	}
 	if err := p.failure(filename, text); err != nil {
 		return nil, err

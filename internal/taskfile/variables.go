@@ -26,6 +26,7 @@ func (p *parser) variables(t *task.Task, doc *node, o flags) {
 		_, filled := t.Secrets[v.Name]
 		return filled
 	})
+	p.sweep(t)
 	if len(t.Unset) == 0 {
 		t.Unset = nil
 	}
@@ -136,6 +137,7 @@ func (s substitution) applyToKeys(n *node) {
 func (s substitution) expand(at *node, text string) string {
 	return varReference.ReplaceAllStringFunc(text, func(ref string) string {
 		name := strings.Trim(ref, "${}")
+		s.parser.refuseSwept(at, name)
 		value, ok := s.task.Secrets[name]
 		if !ok {
 			value, ok = s.task.Envs[name]
