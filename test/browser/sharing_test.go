@@ -49,7 +49,8 @@ func TestAwkwardNamesAndOtherTabs(t *testing.T) {
 	const waiting = `[...waits].some((signal) => !signal.aborted)`
 	b.Until("a wait for more", waiting)
 	require.False(t, chromium.Eval[bool](b, fmt.Sprintf(setHidden, true)+waiting))
-	b.Until("a new wait", fmt.Sprintf(setHidden, false)+waiting)
+	chromium.Eval[bool](b, fmt.Sprintf(setHidden, false))
+	b.Until("a new wait", waiting)
 
 	// Another tab's sign-in is this one's too. A frame stands in for that tab.
 	b.Visit("nowhere")
