@@ -119,17 +119,14 @@ func versionMismatch(c echo.Context, theirs string) error {
 	}{"version_mismatch", fmt.Sprintf("The client speaks API version %.20q, and this server needs %d or later; upgrade the client.", theirs, rest.MinAPIVersion)})
 }
 
-// jsonObject is a JSON object of a stored result, of which a few are to be changed.
-type jsonObject map[string]json.RawMessage
-
-func setField[V any](f jsonObject, name string, value V) (err error) {
+func setField[V any](f fields, name string, value V) (err error) {
 	f[name], err = json.Marshal(value)
 	return err
 }
 
 // edit changes a JSON object.
-func edit(data json.RawMessage, change func(jsonObject) error) (json.RawMessage, error) {
-	var f jsonObject
+func edit(data json.RawMessage, change func(fields) error) (json.RawMessage, error) {
+	var f fields
 	if err := json.Unmarshal(data, &f); err != nil || f == nil {
 		return data, err
 	}
@@ -140,8 +137,8 @@ func edit(data json.RawMessage, change func(jsonObject) error) (json.RawMessage,
 }
 
 // editEach changes each object of a JSON list.
-func editEach(data json.RawMessage, change func(jsonObject) error) (json.RawMessage, error) {
-	var list []jsonObject
+func editEach(data json.RawMessage, change func(fields) error) (json.RawMessage, error) {
+	var list []fields
 	if err := json.Unmarshal(data, &list); err != nil {
 		return nil, err
 	}
@@ -153,7 +150,7 @@ func editEach(data json.RawMessage, change func(jsonObject) error) (json.RawMess
 	return json.Marshal(list)
 }
 
-func (f jsonObject) editEach(name string, change func(jsonObject) error) (err error) {
+func (f fields) editEach(name string, change func(fields) error) (err error) {
 	f[name], err = editEach(f[name], change)
 	return err
 }

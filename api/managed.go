@@ -250,7 +250,9 @@ func (s *server) waitForJob(c echo.Context, body rest.JobsWaitBody) error {
 			return job.Status().Finished() && (job.HoldOnFailure > 0 || job.State == domain.ScheduleDone), err
 		})
 	}
-	if errors.Is(err, context.DeadlineExceeded) {
+	if errors.Is(err, context.DeadlineExceeded) && fromSky(c) && body.Timeout != nil {
+		err = domain.Errorf(skyTimeout, "job %d is still %s after %v seconds", job.ID, job.Status(), *body.Timeout)
+	} else if errors.Is(err, context.DeadlineExceeded) {
 		err = nil
 	}
 	if err != nil || !prefersWait(c) {

@@ -34,6 +34,16 @@ func (s *server) streamManaged(c echo.Context, body rest.JobsLogsBody) error {
 	if !prefersWait(c) {
 		c.Response().Header().Set(rest.HeaderRequestID, r.ID)
 	}
+	record := func() error { // only the first time counts
+		r.Result = json.RawMessage(strconv.Itoa(job.Status().ExitCode()))
+		_, err := s.Store.Admit(ctx, store.Admission{Request: r})
+		return err
+	}
+	if fromSky(c) && body.Follow != nil && !*body.Follow { // `sky jobs logs --sync-down` looks it up before the stream ends
+		if err := record(); err != nil {
+			return err
+		}
+	}
 	err = s.stream(c, job.Log(), view{body.Follow, body.Tail, body.Offset}, func(ctx context.Context) ([]logs.Part, bool, error) {
 		if job, err = s.Store.ManagedJob(ctx, job.ID); err != nil || body.Controller {
 			return []logs.Part{{Log: job.Log()}}, job.Status().Finished(), err
@@ -43,8 +53,7 @@ func (s *server) streamManaged(c echo.Context, body rest.JobsLogsBody) error {
 	if err != nil || prefersWait(c) {
 		return err
 	}
-	r.Result = json.RawMessage(strconv.Itoa(job.Status().ExitCode()))
-	if _, err = s.Store.Admit(ctx, store.Admission{Request: r}); err != nil {
+	if err := record(); err != nil {
 		return err
 	}
 	return sayFinished(c, job.Status().Finished(), string(job.Status()))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -106,6 +107,24 @@ func skyWarning(c echo.Context) string {
 	}
 	return rest.MarkWarning + "The server does not read " + domain.Some(unread, ", ") +
 		" from this client's config file; set that on the server, or under config in the task.\n"
+}
+
+// skyRemark is the log of a request that was answered at once, where SkyPilot's client prints that and nothing of its own.
+func skyRemark(c echo.Context, r domain.Request) string {
+	var ids []json.Number
+	switch {
+	case !fromSky(c) || r.Error != nil:
+	case r.Params.Sky != nil && r.Params.Sky.Credentials && needsPickles(c) && string(r.Result) != "[]":
+		return rest.MarkWarning + "For the infra and resources columns, --ip and SSH entries, " + upgradeAdvice + ".\n"
+	case r.Name != "sky.jobs.cancel" || json.Unmarshal(r.Result, &ids) != nil:
+	case len(ids) == 0:
+		return "No unfinished job to cancel.\n"
+	case len(ids) == 1:
+		return fmt.Sprintf("Job %s is being cancelled.\n", ids[0])
+	default:
+		return fmt.Sprintf("%d jobs are being cancelled.\n", len(ids))
+	}
+	return ""
 }
 
 // listRequestRoutes lists the routes from which SkyPilot's client takes a request's id, each as "POST /path".

@@ -83,14 +83,14 @@ func (s *server) skyResult(c echo.Context, r domain.Request) (json.RawMessage, e
 	case domain.RequestRefresh:
 		return s.skyClusters(c, r)
 	case domain.RequestJobsLaunch:
-		return edit(r.Result, func(launched jsonObject) error { return setField(launched, "handle", noHandle(c)) })
+		return edit(r.Result, func(launched fields) error { return setField(launched, "handle", noHandle(c)) })
 	case "sky.jobs.queue":
-		return editEach(r.Result, wholeGPUs)
+		return editEach(r.Result, skyJob)
 	case "sky.jobs.queue_v2":
-		return edit(r.Result, func(page jsonObject) error { return page.editEach("jobs", wholeGPUs) })
+		return edit(r.Result, func(page fields) error { return page.editEach("jobs", skyJob) })
 	case "sky.jobs.pool_status":
-		return editEach(r.Result, func(pool jsonObject) error {
-			return pool.editEach("replica_info", func(worker jsonObject) error { return setField(worker, "handle", noHandle(c)) })
+		return editEach(r.Result, func(pool fields) error {
+			return pool.editEach("replica_info", func(worker fields) error { return setField(worker, "handle", noHandle(c)) })
 		})
 	}
 	return r.Result, nil
@@ -115,7 +115,7 @@ func (s *server) skyLaunched(c echo.Context, r domain.Request) (json.RawMessage,
 	if err != nil || r.Name == domain.RequestStart {
 		return handle, err
 	}
-	return edit(r.Result, func(launched jsonObject) error { return setField(launched, "handle", json.RawMessage(handle)) })
+	return edit(r.Result, func(launched fields) error { return setField(launched, "handle", json.RawMessage(handle)) })
 }
 
 // skyCluster is a row of /status.
@@ -193,8 +193,9 @@ type skyCost struct {
 	Resources *skyResources `json:"resources"`
 }
 
-// wholeGPUs rounds a job's share of a GPU up, since the client refuses a whole queue with a fraction in it.
-func wholeGPUs(job jsonObject) error {
+// skyJob mends a row of the queue. The client fails on a whole queue if one has no metadata, or a fraction of a GPU.
+func skyJob(job fields) error {
+	job["metadata"] = json.RawMessage("{}")
 	var gpus map[string]float64
 	if job["accelerators"] == nil {
 		return nil
@@ -214,6 +215,12 @@ var sharedCommand = regexp.MustCompile("`aloft ((?:check|status|queue|logs|launc
 
 func skyWording(text string) string { return sharedCommand.ReplaceAllString(text, "`sky $1") }
 
+// These exceptions are raised for SkyPilot's client alone.
+const (
+	skyTimeout    domain.ErrorKind = "TimeoutError"
+	skyNeedsLogin domain.ErrorKind = "InvalidCloudCredentials"
+)
+
 // skyError names an error by an exception that SkyPilot's client has, and that its own server would raise.
 func skyError(e *domain.Error) *domain.Error {
 	kind := e.Kind
@@ -221,7 +228,7 @@ func skyError(e *domain.Error) *domain.Error {
 	case domain.ErrNotFound, domain.ErrTooLarge:
 		kind = domain.ErrInvalid
 	case domain.ErrNeedsLogin:
-		kind = "InvalidCloudCredentials"
+		kind = skyNeedsLogin
 	}
 	return &domain.Error{Kind: kind, Message: skyWording(e.Message)}
 }
