@@ -42,6 +42,9 @@ func (a *Activities) cargo(w *work) (cargo, error) {
 			load.Hooks = append(load.Hooks, agentapi.Hook{Run: h.Run, Events: h.Events, Timeout: time.Duration(h.TimeoutSeconds) * time.Second})
 		}
 	}
+	if !exec && c.Pool.ID != "" {
+		load.Grace = new(graceOf(want.JobRecovery))
+	}
 	brief := exec || w.Params.Fast && c.Allocation.RequestID != w.ID
 	load.mounts = mountsOf(t, brief)
 
@@ -72,15 +75,19 @@ const (
 	defaultGrace  = time.Minute
 )
 
+func graceOf(r *task.JobRecovery) time.Duration {
+	if r == nil || r.GraceSeconds == nil {
+		return defaultGrace
+	}
+	return time.Duration(*r.GraceSeconds) * time.Second
+}
+
 // manage returns what the agents must know of an attempt.
 func (a *Activities) manage(s standing) *agentapi.Managed {
 	m := &agentapi.Managed{
 		JobID: s.job.ID, TaskIndex: s.task.Index, TaskName: s.task.Name, Attempt: s.task.Attempt,
 		Key:    s.job.Key(),
-		Signal: cmp.Or(s.recovery().WarningSignal, defaultSignal), Grace: defaultGrace, Policy: s.policy(), Hold: s.job.HoldOnFailure,
-	}
-	if seconds := s.recovery().GraceSeconds; seconds != nil {
-		m.Grace = time.Duration(*seconds) * time.Second
+		Signal: cmp.Or(s.recovery().WarningSignal, defaultSignal), Grace: graceOf(new(s.recovery())), Policy: s.policy(), Hold: s.job.HoldOnFailure,
 	}
 	if limit := time.Duration(s.spec.Task.MaxDurationSeconds) * time.Second; limit > 0 {
 		m.MaxDuration = max(limit-s.task.Ran, time.Millisecond)
@@ -105,11 +112,7 @@ func (a *Activities) record(ctx context.Context, w *work, held domain.Allocation
 	if job == nil {
 		return nil, nil
 	}
-	each := "CPU:" + domain.Number(job.CPUs)
-	if job.GPUs > 0 {
-		each = held.Placement.GPU + ":" + domain.Number(job.GPUs)
-	}
-	row, err := a.Store.AddJob(ctx, w.Request, held.ID, job.Name, fmt.Sprintf("%dx[%s]", job.NumNodes, each))
+	row, err := a.Store.AddJob(ctx, w.Request, held.ID, job.Name, domain.JobSize(domain.Need{Nodes: job.NumNodes, CPUs: job.CPUs, GPUs: job.GPUs}, held.Placement.GPU))
 	if err != nil {
 		return nil, err
 	}

@@ -137,7 +137,7 @@ func (a *Activities) fate(ctx context.Context, job domain.Job, notUp error) (*do
 
 // noteAutostop records the setting that went to the head agent with a request, if one did.
 func (a *Activities) noteAutostop(ctx context.Context, w *work) error {
-	if w.cluster.Allocation == nil || w.managed != nil {
+	if w.cluster.Allocation == nil || w.managed != nil || w.cluster.Pool.ID != "" {
 		return nil
 	}
 	load, err := a.cargo(w)

@@ -63,6 +63,10 @@ func (a *Activities) answer(ctx context.Context, w *work) (json.RawMessage, erro
 			return encode(a.precheckMembers(ctx, w))
 		}
 		return encode(a.precheck(ctx, w))
+	case domain.RequestWorkerPoolApply:
+		return encode(a.applyWorkerPool(ctx, w))
+	case domain.RequestWorkerPoolDown:
+		return nil, a.awaitWorkerPools(ctx, w)
 	case domain.RequestInspect:
 		return json.Marshal(inspect(ctx, w))
 	case domain.RequestLogin:

@@ -34,6 +34,9 @@ func (a *Activities) precheck(ctx context.Context, w *work) (rest.JobLaunched, e
 
 // place finds the sites where a job could start: its first task's or, for a group, those that suit every task.
 func (a *Activities) place(ctx context.Context, w *work, job domain.ManagedJob) error {
+	if job.Pool.ID != "" { // its fit was checked as it was submitted
+		return a.Store.Checked(ctx, job.ID, nil, "")
+	}
 	var start []string
 	var line string
 	var places [][]domain.Placement

@@ -111,7 +111,12 @@ func (d *dispatcher) errands(ctx context.Context) ([]errand, error) {
 	clusters, err := d.store.BusyClusters(ctx)
 	inquiries, err2 := d.store.OpenInquiries(ctx)
 	jobs, err3 := d.store.BusyJobs(ctx)
+	pools, err4 := d.store.WorkerPools(ctx, store.WorkerPoolFilter{})
 	var errands []errand
+	for _, p := range pools {
+		options := startOptions(p.WorkflowID(), "Worker pool "+p.Name, p.Owner.Name, temporalconfig.ClusterKey, "")
+		errands = append(errands, errand{options, p.Revision, d.starter(workflows.WorkerPool, p.ID)})
+	}
 	for _, j := range jobs {
 		id := domain.JobWorkflowID(j.ID, j.Name, j.UID)
 		options := startOptions(id, fmt.Sprintf("Managed job %d, %s", j.ID, j.Name), j.Owner, temporalconfig.JobKey, strconv.Itoa(j.ID))
@@ -138,7 +143,7 @@ func (d *dispatcher) errands(ctx context.Context) ([]errand, error) {
 			},
 		})
 	}
-	return errands, errors.Join(err, err2, err3)
+	return errands, errors.Join(err, err2, err3, err4)
 }
 
 // starter returns the start of an errand whose workflow takes the wake signal.

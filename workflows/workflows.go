@@ -28,6 +28,7 @@ func Register(r interface{ RegisterWorkflow(any) }) {
 	r.RegisterWorkflow(Inquiry)
 	r.RegisterWorkflow(ManagedJob)
 	r.RegisterWorkflow(Recovery)
+	r.RegisterWorkflow(WorkerPool)
 	r.RegisterWorkflow(JobRetention)
 	r.RegisterWorkflow(NodePoolDeploy)
 	r.RegisterWorkflow(NodePoolTeardown)

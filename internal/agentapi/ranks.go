@@ -48,6 +48,8 @@ type RankSpec struct {
 	Request string `json:"request,omitempty"`
 	// Attempt is set for a managed job. The node gives the script its checkpoint folder, and watches the fence.
 	Attempt *AttemptID `json:"attempt,omitempty"`
+	// Borrowed says that the node outlives the attempt, and runs others beside it.
+	Borrowed bool `json:"borrowed,omitempty"`
 	// Signal is the one that a [RankWarning] may bring, besides TERM.
 	Signal Signal `json:"signal,omitempty"`
 }

@@ -75,6 +75,8 @@ type Job struct {
 	Secrets  map[string]string `json:"secrets,omitempty"`
 	// Request is the id of the one that submitted it, for the agents' logs.
 	Request string `json:"request,omitempty"`
+	// Slots, unless empty, are the nodes and GPUs that it is to run on, by rank. It is then one of many that borrow a pool's worker.
+	Slots []domain.Slot `json:"slots,omitempty"`
 	// Managed is set for an attempt at a managed task.
 	Managed *Managed `json:"managed,omitempty"`
 }
@@ -86,6 +88,19 @@ type Submission struct {
 	Autostop *domain.Autostop `json:"autostop,omitempty"` // nil leaves the setting alone
 	// Hooks replace the cluster's, unless nil. They run with the variables of the submission's job.
 	Hooks []Hook `json:"hooks"`
+	// Grace is set for a pool's worker: the managed jobs that it gets later are warned of a time limit that long before.
+	Grace *time.Duration `json:"grace_ns,omitempty"`
+}
+
+// Warning returns how long before a time limit the cluster is to be told of it, if at all.
+func (s Submission) Warning() (grace time.Duration, wanted bool) {
+	switch {
+	case s.Grace != nil:
+		return *s.Grace, true
+	case s.Job != nil && s.Job.Managed != nil:
+		return s.Job.Managed.Grace, true
+	}
+	return 0, false
 }
 
 // EventKind says what an [Event] records. Readers skip kinds that they do not know.

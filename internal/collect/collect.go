@@ -104,8 +104,8 @@ func (c Collector) round(ctx context.Context, allocationID string, from agentapi
 	h := harvest(a, news)
 	r.events, r.more = h.To > h.From, news.More
 	for _, job := range jobs {
-		if time.Since(job.SubmittedAt) < youngJob || c.Store.Watched(store.LogTopic(job.Log())) ||
-			a.JobID != 0 && c.Store.Watched(store.LogTopic(domain.ManagedLog(a.JobID))) {
+		if managed := max(a.JobID, job.ManagedJob); time.Since(job.SubmittedAt) < youngJob || c.Store.Watched(store.LogTopic(job.Log())) ||
+			managed != 0 && c.Store.Watched(store.LogTopic(domain.ManagedLog(managed))) {
 			r.pause = livelyPause
 		}
 		if waiting := news.LogSizes[job.ID] - job.LogStored; waiting > 0 {

@@ -17,7 +17,9 @@ type Cluster struct {
 	Owner     User
 	Workspace string
 	// JobID is the managed job whose attempt it serves, or 0. Such a cluster takes no orders.
-	JobID  int
+	JobID int
+	// Pool is the worker pool that it belongs to, or zero. Such a cluster takes no order but a down.
+	Pool   PoolRef
 	Status ClusterStatus
 	// Placement is where its files are. It is nil until a launch tries a place,
 	// and final once EverUp.
@@ -114,6 +116,7 @@ type Allocation struct {
 	ClusterName string
 	Owner       string // whose login it was made with
 	JobID       int    // as in its cluster
+	PoolID      string // likewise
 	RequestID   string // the launch or start that made it
 	Placement   Placement
 	CreatedAt   time.Time

@@ -12,6 +12,7 @@ type Job struct {
 	ID           int // counts from 1 over the cluster's whole life
 	AllocationID string
 	RequestID    string // the launch or exec that submitted it
+	ManagedJob   int    // whose attempt it is, on a pool's worker; otherwise 0
 	Owner        User
 	Name         string
 	Resources    string

@@ -121,6 +121,8 @@ type Worker struct {
 	// Launch is the status of its launch; LaunchError is set if that failed.
 	Launch      RequestStatus
 	LaunchError *Error
+	// Ordered says that its cluster has an unfinished order.
+	Ordered bool
 	// Setup is the status of the job that runs its setup, or empty if there is none.
 	Setup       JobStatus
 	SetupCause  EndCause
@@ -145,6 +147,14 @@ type Need struct {
 	CPUs     float64 `json:"cpus,omitempty"`
 	MemoryGB float64 `json:"memory_gb,omitempty"`
 	GPUs     float64 `json:"gpus,omitempty"` // a whole number, or a fraction of one GPU
+}
+
+// JobSize reads like "2x[H100:8]", given the model of the GPUs.
+func JobSize(n Need, gpu string) string {
+	if n.GPUs > 0 {
+		return fmt.Sprintf("%dx[%s:%s]", n.Nodes, gpu, Number(n.GPUs))
+	}
+	return fmt.Sprintf("%dx[CPU:%s]", n.Nodes, Number(n.CPUs))
 }
 
 // Slot is a job's place on one node of a cluster.

@@ -32,6 +32,7 @@ func (s *Store) Checked(ctx context.Context, id int, sites []string, line string
 		if t.exec(`UPDATE managed_jobs SET state = $2, sites = $3, line = $4 WHERE id = $1 AND state = $5`,
 			id, domain.ScheduleWaiting, asJSON(&sites), line, domain.ScheduleInactive) {
 			t.touch(AdmissionTopic)
+			t.stirJob(id) // for its pool, if it has one
 		}
 		return nil
 	})

@@ -14,10 +14,10 @@ import (
 func allocations(q querier, f *filter) ([]domain.Allocation, error) {
 	return all(q, func(a *domain.Allocation) []any {
 		return []any{
-			&a.ID, &a.ClusterID, &a.ClusterName, &a.JobID, &a.Owner, &a.RequestID, asJSON(&a.Placement),
+			&a.ID, &a.ClusterID, &a.ClusterName, &a.JobID, &a.PoolID, &a.Owner, &a.RequestID, asJSON(&a.Placement),
 			&a.State, &a.Handle, asJSON(&a.Nodes), &a.Reason, &a.Refused, &a.Notice, &a.JournalOffset, &a.SelfRelease, &a.Unconfirmed, micros{&a.CreatedAt},
 		}
-	}, `SELECT a.id, a.cluster_id, c.name, c.job_id, a.owner, a.request_id, a.placement,
+	}, `SELECT a.id, a.cluster_id, c.name, c.job_id, c.pool_id, a.owner, a.request_id, a.placement,
 			a.state, a.handle, a.nodes, a.reason, a.refused, a.notice, a.journal_offset, a.self_release, a.unconfirmed, a.created_at
 		FROM allocations a JOIN clusters c ON c.id = a.cluster_id`+f.String(), f.args...)
 }
@@ -159,7 +159,8 @@ func (s *Store) SetNotice(ctx context.Context, a domain.Allocation, notice strin
 		if t.exec(`UPDATE allocations SET notice = $1 WHERE id = $2 AND notice <> $1 AND state = 'RUNNING'`, notice, a.ID) {
 			t.addEvent(a.ClusterID, domain.EventDebug, cmp.Or(notice, "Back in contact."))
 			t.exec(`UPDATE managed_tasks SET details = $2 WHERE status = 'RUNNING' AND (job_id, position) IN
-				(SELECT job_id, position FROM attempts WHERE cluster_id = $1 AND NOT judged)`, a.ClusterID, notice)
+				(SELECT job_id, position FROM attempts WHERE cluster_id = $1 AND NOT judged
+				UNION ALL SELECT job_id, position FROM borrowed_attempts WHERE cluster_id = $1 AND NOT judged)`, a.ClusterID, notice)
 		}
 		return nil
 	})
@@ -177,6 +178,7 @@ func (s *Store) Released(ctx context.Context, id string, status domain.JobStatus
 		unsettled, err := unsettledJobs(t, id)
 		for _, job := range unsettled {
 			t.touch(LogTopic(job.Log()))
+			t.touchBorrower(a, job.ID)
 			if r, err := requestByID(t, job.RequestID); err == nil && !r.Status.Finished() {
 				t.dropJob(job)
 			}

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -10,15 +11,25 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 )
 
+// eitherAttempt makes one query of two, in which ATTEMPTS stands for the attempts with clusters of their own and for the borrowed ones.
+func eitherAttempt(query string) string {
+	return strings.ReplaceAll(query, "ATTEMPTS", "attempts") + " UNION ALL " + strings.ReplaceAll(query, "ATTEMPTS", "borrowed_attempts")
+}
+
+const selectAttempts = `SELECT job_id, position, number, cluster_id, request_id, cause, judged, created_at FROM `
+
+func attemptColumns(a *domain.Attempt) []any {
+	return []any{&a.JobID, &a.Task, &a.Number, &a.ClusterID, &a.RequestID, &a.Cause, &a.Judged, micros{&a.CreatedAt}}
+}
+
+// attempts reads those that have clusters of their own.
 func attempts(q querier, f *filter) ([]domain.Attempt, error) {
-	return all(q, func(a *domain.Attempt) []any {
-		return []any{&a.JobID, &a.Task, &a.Number, &a.ClusterID, &a.RequestID, &a.Cause, &a.Judged, micros{&a.CreatedAt}}
-	}, `SELECT job_id, position, number, cluster_id, request_id, cause, judged, created_at FROM attempts`+f.String()+` ORDER BY position, number`, f.args...)
+	return all(q, attemptColumns, selectAttempts+`attempts`+f.String()+` ORDER BY position, number`, f.args...)
 }
 
 // Attempts lists a task's attempts from the given number on.
 func (s *Store) Attempts(ctx context.Context, job, task, from int) ([]domain.Attempt, error) {
-	return attempts(s.read(ctx), where("job_id = ? AND position = ? AND number >= ?", job, task, from))
+	return all(s.read(ctx), attemptColumns, eitherAttempt(selectAttempts+`ATTEMPTS WHERE job_id = $1 AND position = $2 AND number >= $3`)+` ORDER BY 3`, job, task, from)
 }
 
 // AttemptOn returns the attempt that a managed job's cluster serves.
@@ -63,13 +74,8 @@ func (s *Store) OpenAttempt(ctx context.Context, id, index, after int, params do
 			ID: uuid.NewString(), Name: domain.RequestLaunch, Owner: job.Owner, Workspace: job.Workspace, JobID: id,
 			TaskID: task.SpecID, Params: params, Status: domain.RequestRunning, CreatedAt: t.now,
 		}
-		for n := 0; ; n++ { // a cluster of the user's may have the name
-			r.ClusterName = domain.AttemptClusterName(task.Name, id, n)
-			if _, err := liveCluster(t, r.ClusterName); domain.KindOf(err) == domain.ErrNoCluster {
-				break
-			} else if err != nil {
-				return err
-			}
+		if r.ClusterName, err = t.freeClusterName(task.Name, id); err != nil {
+			return err
 		}
 		r.ClusterID, request = s.addCluster(t, r), r.ID
 		t.addRequest(r)
@@ -119,19 +125,27 @@ func (s *Store) NoteWait(ctx context.Context, clusterID, details string, backoff
 // attemptRuns notes that the job on a cluster has left its queue.
 func (t *tx) attemptRuns(a domain.Allocation, since time.Time) error {
 	return t.onAttempt(a.ClusterID, func(job domain.ManagedJob, attempt domain.Attempt) error {
-		task := job.Tasks[attempt.Task]
-		t.touch(LogTopic(job.Log()))
-		if task.Status == domain.TaskRunning {
-			return nil
-		}
-		t.exec(`UPDATE managed_tasks SET placement = $3, resumed_at = $4, started_at = CASE started_at WHEN 0 THEN $4 ELSE started_at END
-			WHERE job_id = $1 AND position = $2`, job.ID, task.Index, asJSON(&a.Placement), at(since))
-		if task.Status == domain.TaskCancelling {
-			return nil
-		}
-		t.setSchedule(job.ID, domain.ScheduleAlive)
-		return t.setTask(job, task.Index, domain.TaskRunning, "", fmt.Sprintf("Attempt %d runs on %s.", attempt.Number, a.Where()))
+		return t.taskRuns(job, attempt, a, since)
 	})
+}
+
+func (t *tx) taskRuns(job domain.ManagedJob, attempt domain.Attempt, a domain.Allocation, since time.Time) error {
+	task, where := job.Tasks[attempt.Task], a.Where()
+	t.touch(LogTopic(job.Log()))
+	if task.Status == domain.TaskRunning {
+		return nil
+	}
+	t.exec(`UPDATE managed_tasks SET placement = $3, resumed_at = $4, started_at = CASE started_at WHEN 0 THEN $4 ELSE started_at END
+		WHERE job_id = $1 AND position = $2`, job.ID, task.Index, asJSON(&a.Placement), at(since))
+	if task.Status == domain.TaskCancelling {
+		return nil
+	}
+	if a.PoolID == "" {
+		t.setSchedule(job.ID, domain.ScheduleAlive)
+	} else {
+		where = a.ClusterName + ", on " + where
+	}
+	return t.setTask(job, task.Index, domain.TaskRunning, "", fmt.Sprintf("Attempt %d runs on %s.", attempt.Number, where))
 }
 
 // attemptVacated notes that a cluster is gone.
@@ -187,29 +201,39 @@ func (s *Store) Judge(ctx context.Context, id, index, attempt int, v Verdict) er
 		case v.Status != domain.TaskRecovering:
 		case !first || task.Status == domain.TaskCancelling:
 			return nil
-		case v.Spends:
-			t.exec(`UPDATE managed_tasks SET recoveries = recoveries + 1, restarts = restarts + 1 WHERE job_id = $1 AND position = $2`, id, index)
 		default:
-			t.exec(`UPDATE managed_tasks SET recoveries = recoveries + 1 WHERE job_id = $1 AND position = $2`, id, index)
+			t.countRecovery(id, index, v.Spends)
 		}
-		if err := t.setTask(job, index, v.Status, v.Code, v.Reason); err != nil {
-			return err
-		}
-		// A pipeline ends at its first failure. A group waits for all of its tasks to start, so it ends if one never will.
-		if v.Status.Finished() && v.Status != domain.TaskSucceeded && (!job.Parallel || task.StartedAt.IsZero()) {
-			for i := range job.Tasks {
-				if err := t.cancelTask(job, i, fmt.Sprintf("Task %s is %s.", task.Name, v.Status)); err != nil {
-					return err
-				}
+		return t.conclude(job, index, v)
+	})
+}
+
+func (t *tx) countRecovery(job, task int, spends bool) {
+	t.exec(`UPDATE managed_tasks SET recoveries = recoveries + 1, restarts = restarts + CASE WHEN $3 THEN 1 ELSE 0 END WHERE job_id = $1 AND position = $2`, job, task, spends)
+}
+
+// conclude gives a task the status of a verdict, and its job what follows from that.
+func (t *tx) conclude(job domain.ManagedJob, index int, v Verdict) error {
+	task := job.Tasks[index]
+	if err := t.setTask(job, index, v.Status, v.Code, v.Reason); err != nil {
+		return err
+	}
+	// A pipeline ends at its first failure. A group waits for all of its tasks to start, so it ends if one never will.
+	if v.Status.Finished() && v.Status != domain.TaskSucceeded && (!job.Parallel || task.StartedAt.IsZero()) {
+		for i := range job.Tasks {
+			if err := t.cancelTask(job, i, fmt.Sprintf("Task %s is %s.", task.Name, v.Status)); err != nil {
+				return err
 			}
 		}
-		if job.Parallel {
-			t.stirJob(id)
-		}
+	}
+	if job.Parallel {
+		t.stirJob(job.ID)
+	}
+	if job.Pool.ID == "" {
 		t.freeIfOver(job.Tasks[index])
-		t.closeIfOver(job)
-		return nil
-	})
+	}
+	t.closeIfOver(job)
+	return nil
 }
 
 // Run is an attempt whose job has reached its agent.
@@ -227,8 +251,8 @@ func (s *Store) Runs(ctx context.Context, job, task int) ([]Run, error) {
 		job domain.Job
 	}
 	rows, err := all(s.read(ctx), func(r *row) []any { return []any{&r.Attempt, &r.Cause, &r.job.ClusterID, &r.job.ID, &r.Settled} },
-		`SELECT a.number, a.cause, j.cluster_id, j.id, NOT `+unsettledJob+` FROM attempts a JOIN cluster_jobs j ON j.request_id = a.request_id
-		WHERE a.job_id = $1 AND a.position = $2 AND j.status <> 'INIT' ORDER BY a.number`, job, task)
+		eitherAttempt(`SELECT a.number, a.cause, j.cluster_id, j.id, NOT `+unsettledJob+` FROM ATTEMPTS a JOIN cluster_jobs j ON j.request_id = a.request_id
+		WHERE a.job_id = $1 AND a.position = $2 AND j.status <> 'INIT'`)+` ORDER BY 1`, job, task)
 	runs := make([]Run, len(rows))
 	for i, r := range rows {
 		r.Log = r.job.Log()

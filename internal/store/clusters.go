@@ -26,12 +26,12 @@ func clusters(q querier, f *filter, order string) ([]domain.Cluster, error) {
 		c, a := &r.Cluster, &r.allocation
 		return []any{
 			&c.ID, &c.Name, &c.Owner.ID, &c.Owner.Name, &c.Owner.Role, &c.Workspace, &c.Status, asJSON(&c.Placement), &c.EverUp,
-			asJSON(&c.Autostop), &c.LaunchRequest, micros{&c.LaunchedAt}, &c.LastUse, &c.LastEvent, &c.TaskID, &c.JobID,
+			asJSON(&c.Autostop), &c.LaunchRequest, micros{&c.LaunchedAt}, &c.LastUse, &c.LastEvent, &c.TaskID, &c.JobID, &c.Pool.ID, &c.Pool.Name,
 			&a.ID, &a.Owner, &a.RequestID, &a.State, &a.Handle, asJSON(&a.Nodes), &a.Reason, &a.Refused, &a.Notice, &a.JournalOffset, &a.SelfRelease,
 			micros{&a.CreatedAt},
 		}
 	}, `SELECT c.id, c.name, u.id, u.name, u.role, c.workspace, c.status, c.placement, c.ever_up,
-			c.autostop, c.launch_request, c.launched_at, c.last_use, c.last_event, c.task_id, c.job_id,
+			c.autostop, c.launch_request, c.launched_at, c.last_use, c.last_event, c.task_id, c.job_id, c.pool_id, c.pool,
 			COALESCE(a.id, ''), COALESCE(a.owner, ''), COALESCE(a.request_id, ''), COALESCE(a.state, ''), COALESCE(a.handle, ''),
 			COALESCE(a.nodes, 'null'), COALESCE(a.reason, ''), COALESCE(a.refused, FALSE), COALESCE(a.notice, ''), COALESCE(a.journal_offset, 0),
 			COALESCE(a.self_release, ''), COALESCE(a.created_at, 0)
@@ -39,7 +39,7 @@ func clusters(q querier, f *filter, order string) ([]domain.Cluster, error) {
 	found := make([]domain.Cluster, len(rows))
 	for i, r := range rows {
 		if a := r.allocation; a.ID != "" {
-			a.ClusterID, a.ClusterName, a.JobID, a.Placement = r.ID, r.Name, r.JobID, *r.Placement
+			a.ClusterID, a.ClusterName, a.JobID, a.PoolID, a.Placement = r.ID, r.Name, r.JobID, r.Pool.ID, *r.Placement
 			r.Allocation = &a
 		}
 		found[i] = r.Cluster
@@ -128,6 +128,18 @@ func (s *Store) addCluster(t *tx, launch domain.Request) (id string) {
 	return id
 }
 
+// freeClusterName returns a name, made of a word and a number, that no cluster has now.
+func (t *tx) freeClusterName(word string, number int) (string, error) {
+	for twin := 0; ; twin++ {
+		name := domain.AttemptClusterName(word, number, twin)
+		if _, err := liveCluster(t, name); domain.KindOf(err) == domain.ErrNoCluster {
+			return name, nil
+		} else if err != nil {
+			return "", err
+		}
+	}
+}
+
 // SetAutostop records the setting that a cluster's head agent has accepted.
 func (s *Store) SetAutostop(ctx context.Context, clusterID string, a domain.Autostop) error {
 	return s.write(ctx, func(t *tx) error {
@@ -154,6 +166,7 @@ func (t *tx) setStatus(clusterID string, status domain.ClusterStatus, reason str
 func (t *tx) stir(clusterID string) {
 	if t.exec(`UPDATE clusters SET revision = revision + 1 WHERE id = $1 AND job_id = 0`, clusterID) {
 		t.touch(WorkTopic)
+		t.nudgePool(clusterID)
 	} else {
 		t.stirManager(clusterID)
 	}

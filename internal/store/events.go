@@ -14,6 +14,7 @@ func (t *tx) addEvent(clusterID string, kind domain.EventType, reason string) {
 	}
 	t.exec(`INSERT INTO cluster_events (cluster_id, number, type, status, reason, created_at)
 		SELECT id, event_count, $2, status, $3, $4 FROM clusters WHERE id = $1`, clusterID, kind, reason, at(t.now))
+	t.nudgePool(clusterID)
 }
 
 // Events returns a cluster's newest events of the given types, oldest first.

@@ -23,6 +23,7 @@ type TaskQuery struct {
 	Statuses     []domain.TaskStatus
 	// These match part of the job's, the workspace's and the user's name.
 	Name, Workspace, User string
+	Pool string // likewise, of its worker pool's
 	// Infra is where a task runs or last ran: a kind, perhaps with its site, perhaps with its zone.
 	Infra string
 	// Fold makes one row of each sweep, unless Infra or JobIDs is set. It is the first task of its first member.
@@ -86,6 +87,9 @@ func (q TaskQuery) filterAfter(args []any) (f *filter, counted bool) {
 	before := len(f.conditions)
 	if q.Name != "" {
 		f.and("t.job_name LIKE ?", likely(q.Name)).and(contains("t.job_name"), q.Name)
+	}
+	if q.Pool != "" {
+		f.and("t.job_id IN (SELECT id FROM managed_jobs WHERE pool <> '' AND "+contains("pool")+")", q.Pool)
 	}
 	if q.Infra != "" {
 		q.andPlaced(f)

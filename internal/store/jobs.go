@@ -15,11 +15,11 @@ const unsettledJob = `(NOT finished OR log_stored < log_size)`
 func jobs(q querier, f *filter, order string) ([]domain.Job, error) {
 	return all(q, func(j *domain.Job) []any {
 		return []any{
-			&j.ClusterID, &j.ID, &j.AllocationID, &j.RequestID, &j.Owner.ID, &j.Owner.Name, &j.Owner.Role, &j.Name, &j.Resources,
+			&j.ClusterID, &j.ID, &j.AllocationID, &j.RequestID, &j.ManagedJob, &j.Owner.ID, &j.Owner.Name, &j.Owner.Role, &j.Name, &j.Resources,
 			micros{&j.SubmittedAt}, micros{&j.StartedAt}, micros{&j.EndedAt},
 			&j.Status, &j.ExitCode, asJSON(&j.ExitCodes), &j.Reason, &j.Cause, &j.LogSize, &j.LogStored,
 		}
-	}, `SELECT j.cluster_id, j.id, j.allocation_id, j.request_id, u.id, u.name, u.role, j.name, j.resources,
+	}, `SELECT j.cluster_id, j.id, j.allocation_id, j.request_id, j.managed_job, u.id, u.name, u.role, j.name, j.resources,
 			j.submitted_at, j.started_at, j.ended_at,
 			j.status, j.exit_code, j.exit_codes, j.reason, j.cause, j.log_size, j.log_stored
 		FROM cluster_jobs j JOIN users u ON u.id = j.owner`+f.String()+order, f.args...)
@@ -87,14 +87,19 @@ func (s *Store) AddJob(ctx context.Context, r domain.Request, allocationID, name
 		} else if a.State == domain.AllocationReleased {
 			return domain.Errorf(domain.ErrNotUp, "cluster %q has given its nodes back; launch it again", a.ClusterName)
 		}
-		t.exec(`UPDATE clusters SET job_count = job_count + 1 WHERE id = $1`, r.ClusterID)
-		t.exec(`INSERT INTO cluster_jobs (cluster_id, id, allocation_id, request_id, task_id, owner, workspace, name, resources, status, submitted_at)
-			SELECT id, job_count, $2, $3, $4, $5, workspace, $6, $7, $8, $9 FROM clusters WHERE id = $1`,
-			r.ClusterID, allocationID, r.ID, r.TaskID, r.Owner.ID, name, resources, domain.JobInit, at(t.now))
+		t.addJob(r, allocationID, name, resources, 0)
 		job, err = jobOfRequest(t, r.ID)
 		return err
 	})
 	return job, err
+}
+
+// addJob gives a request a job with its cluster's next id. managed is as in [domain.Job].
+func (t *tx) addJob(r domain.Request, allocationID, name, resources string, managed int) {
+	t.exec(`UPDATE clusters SET job_count = job_count + 1 WHERE id = $1`, r.ClusterID)
+	t.exec(`INSERT INTO cluster_jobs (cluster_id, id, allocation_id, request_id, task_id, owner, workspace, name, resources, status, submitted_at, managed_job)
+		SELECT id, job_count, $2, $3, $4, $5, workspace, $6, $7, $8, $9, $10 FROM clusters WHERE id = $1`,
+		r.ClusterID, allocationID, r.ID, r.TaskID, r.Owner.ID, name, resources, domain.JobInit, at(t.now), managed)
 }
 
 // DropJob forgets a request's job if no agent has confirmed it, and reports whether it did.
@@ -149,14 +154,18 @@ func (s *Store) Collect(ctx context.Context, a domain.Allocation, h Harvest) err
 				return ErrStale
 			}
 			t.addSegment(domain.Job{ClusterID: a.ClusterID, ID: id}.Log(), seg)
+			t.touchBorrower(a, id)
 		}
 		t.touchManager(a)
 		return nil
 	})
 }
 
-// touchManager tells those who read a managed job's output that an allocation of it may have more.
+// touchManager tells those who read a managed job's output that an allocation of it may have more, and a pool that its worker has news.
 func (t *tx) touchManager(a domain.Allocation) {
+	if a.PoolID != "" {
+		t.touch(WorkerPoolTopic(a.PoolID))
+	}
 	if a.JobID != 0 {
 		t.touch(LogTopic(domain.ManagedLog(a.JobID)))
 	}
@@ -168,7 +177,9 @@ func (t *tx) changeJob(a domain.Allocation, c domain.JobChange) {
 	case c.Status.Finished():
 		t.exec(`UPDATE cluster_jobs SET status = $4, finished = TRUE, ended_at = $5, exit_code = $6, exit_codes = $7, reason = $8, log_size = $9, cause = $10`+job,
 			a.ClusterID, c.Job, a.ID, c.Status, at(c.Time), c.ExitCode, asJSON(&c.ExitCodes), c.Reason, c.LogSize, c.Cause)
-		t.stirManager(a.ClusterID)
+		if a.PoolID == "" {
+			t.stirManager(a.ClusterID)
+		}
 	case c.Status == domain.JobPending:
 		t.exec(`UPDATE cluster_jobs SET status = $4`+job, a.ClusterID, c.Job, a.ID, c.Status)
 	default:
@@ -178,7 +189,11 @@ func (t *tx) changeJob(a domain.Allocation, c domain.JobChange) {
 		}
 		t.exec(`UPDATE cluster_jobs SET status = $4, started_at = CASE started_at WHEN 0 THEN $5 ELSE started_at END, running_at = $6`+job,
 			a.ClusterID, c.Job, a.ID, c.Status, at(c.Time), at(running))
-		t.check(t.attemptRuns(a, c.Time))
+		if a.PoolID == "" {
+			t.check(t.attemptRuns(a, c.Time))
+		} else {
+			t.check(t.borrowerRuns(a, c.Job, c.Time))
+		}
 	}
 	t.touch(LogTopic(domain.Job{ClusterID: a.ClusterID, ID: c.Job}.Log()))
 }

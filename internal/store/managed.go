@@ -58,6 +58,7 @@ func (s *Store) ManagedJob(ctx context.Context, id int) (domain.ManagedJob, erro
 type ManagedFilter struct {
 	Owner string // empty is anyone
 	Name  string // empty is any
+	Pool  string // the id of a worker pool; empty is any or none
 	Open  bool
 	// Whole gives the id of a sweep in place of its members'.
 	Whole bool
@@ -72,6 +73,9 @@ func (s *Store) ManagedJobIDs(ctx context.Context, mf ManagedFilter) ([]int, err
 	}
 	if mf.Name != "" {
 		f.and("m.name = ?", mf.Name)
+	}
+	if mf.Pool != "" {
+		f.and("m.pool_id = ? AND m.pool_id <> ''", mf.Pool)
 	}
 	if mf.Open {
 		f.and(openJob)
@@ -155,10 +159,15 @@ func (t *tx) setTask(job domain.ManagedJob, index int, status domain.TaskStatus,
 	return t.appendText(job.Log(), fmt.Sprintf("  %s%s: %s\n", who, status, reason))
 }
 
-// stirJob notes that a job's workflow has something new to read.
+// stirJob notes that a job's workflow, or its pool, has something new to read.
 func (t *tx) stirJob(id int) {
 	if t.exec(`UPDATE managed_jobs SET revision = revision + 1, busy = TRUE WHERE id = $1 AND admitted_at > 0 AND state <> 'DONE'`, id) {
 		t.touch(WorkTopic, LogTopic(domain.ManagedLog(id)))
+		return
+	}
+	pools, err := all(t, itself[string], `SELECT pool_id FROM managed_jobs WHERE id = $1 AND pool_id <> ''`, id)
+	if t.check(err); len(pools) > 0 {
+		t.touch(WorkerPoolTopic(pools[0]))
 	}
 }
 
@@ -257,7 +266,7 @@ func (t *tx) cancelTask(job domain.ManagedJob, index int, reason string) error {
 	switch {
 	case task.Status == domain.TaskCancelling:
 		return nil
-	case task.Attempt == 0:
+	case task.Attempt == 0, job.Pool.ID != "" && task.ClusterName == "":
 		return t.setTask(job, index, domain.TaskCancelled, "", reason)
 	}
 	t.exec(`UPDATE requests SET interrupted = TRUE WHERE finished_at = 0

@@ -36,23 +36,28 @@ func (s *Store) AdmitOrder(ctx context.Context, a Admission, allow func(domain.C
 			r.Workspace = c.Workspace
 		}
 		r.ClusterID = c.ID
-		t.stir(c.ID)
-		if r.Params.Command != "" {
-			t.exec(`UPDATE clusters SET last_use = $1 WHERE id = $2`, r.Params.Command, c.ID)
-		}
-		earlier, err := openOrders(t, c.ID)
-		if n := len(earlier); n > 0 && !r.CreatedAt.After(earlier[n-1].CreatedAt) { // the clock stood still or stepped back
-			r.CreatedAt = earlier[n-1].CreatedAt.Add(time.Microsecond)
-		}
-		if r.Name.Releases() {
-			for _, order := range earlier {
-				if !order.Name.Releases() || r.Params.Purge {
-					t.interrupt(order)
-				}
+		return t.queueOrder(r)
+	})
+}
+
+// queueOrder puts a request, which is about to be recorded, behind its cluster's other orders.
+func (t *tx) queueOrder(r *domain.Request) error {
+	t.stir(r.ClusterID)
+	if r.Params.Command != "" {
+		t.exec(`UPDATE clusters SET last_use = $1 WHERE id = $2`, r.Params.Command, r.ClusterID)
+	}
+	earlier, err := openOrders(t, r.ClusterID)
+	if n := len(earlier); n > 0 && !r.CreatedAt.After(earlier[n-1].CreatedAt) { // the clock stood still or stepped back
+		r.CreatedAt = earlier[n-1].CreatedAt.Add(time.Microsecond)
+	}
+	if r.Name.Releases() {
+		for _, order := range earlier {
+			if !order.Name.Releases() || r.Params.Purge {
+				t.interrupt(order)
 			}
 		}
-		return err
-	})
+	}
+	return err
 }
 
 // TakeOrder returns a cluster's oldest unfinished order, marked as running, or nil.
@@ -75,6 +80,7 @@ func (s *Store) TakeOrder(ctx context.Context, clusterID string) (order *domain.
 // afterOrder keeps a cluster that a launch has brought up, and removes one that
 // never came up once nobody is left who might bring it up.
 func (t *tx) afterOrder(r domain.Request, failure *domain.Error) {
+	t.nudgePool(r.ClusterID)
 	t.exec(`UPDATE clusters SET job_count = job_count + job_gap, job_gap = 0 WHERE id = $1 AND job_gap > 0 AND launch_request = $2`, r.ClusterID, r.ID)
 	if failure == nil {
 		if r.Name == domain.RequestLaunch || r.Name == domain.RequestStart {

@@ -37,6 +37,7 @@ func (s *Store) Restored(ctx context.Context, rerun bool) (done Restoration, err
 		if !rerun {
 			t.exec(`DELETE FROM callbacks`)
 			t.exec(`UPDATE allocations SET unconfirmed = TRUE WHERE held AND state IN ('QUEUED', 'RUNNING', 'ENDED')`)
+			t.exec(`UPDATE borrowed_attempts SET restored_at = $1 WHERE NOT judged`, at(t.now))
 			t.check(t.endUnplacedTasks(&done))
 			t.check(t.cancelUnplacedRequests(&done))
 		}
@@ -62,7 +63,8 @@ func (t *tx) endUnplacedTasks(done *Restoration) error {
 			return err
 		}
 		placed, err := all(t, itself[int], `SELECT p.position FROM attempts p JOIN allocations a ON a.cluster_id = p.cluster_id
-			WHERE p.job_id = $1 AND a.held AND a.unconfirmed`, id)
+			WHERE p.job_id = $1 AND a.held AND a.unconfirmed
+			UNION ALL SELECT position FROM borrowed_attempts WHERE job_id = $1 AND NOT judged`, id)
 		if err != nil {
 			return err
 		}
@@ -91,6 +93,10 @@ func (t *tx) giveUp(job domain.ManagedJob, index int) bool {
 	t.exec(`UPDATE requests SET interrupted = TRUE WHERE finished_at = 0
 		AND id IN (SELECT request_id FROM attempts WHERE job_id = $1 AND position = $2)`, job.ID, index)
 	t.exec(`UPDATE attempts SET judged = TRUE WHERE job_id = $1 AND position = $2`, job.ID, index)
+	if t.exec(`UPDATE borrowed_attempts SET judged = TRUE WHERE job_id = $1 AND position = $2 AND NOT judged`, job.ID, index) {
+		t.exec(`UPDATE managed_tasks SET cluster_name = '' WHERE job_id = $1 AND position = $2`, job.ID, index)
+		job.Tasks[index].ClusterName = ""
+	}
 	t.check(t.setTask(job, index, domain.TaskFailedController, "restored", unknownFate))
 	if !job.Parallel || task.StartedAt.IsZero() { // as after any failure
 		for i := range job.Tasks {
@@ -136,6 +142,9 @@ func (s *Store) Confirm(ctx context.Context, allocationID string) error {
 // vanished keeps the work of an unconfirmed allocation, of which nothing was found, from starting elsewhere.
 func (t *tx) vanished(a domain.Allocation) error {
 	t.exec(`UPDATE allocations SET unconfirmed = FALSE WHERE id = $1`, a.ID)
+	if a.PoolID != "" {
+		t.check(t.abandonLoans(a))
+	}
 	if a.JobID == 0 {
 		orders, err := requests(t, where("r.cluster_id = ? AND r.status = ? AND NOT r.interrupted", a.ClusterID, domain.RequestRunning).and(open).
 			and(`r.id = ? OR r.id IN (SELECT request_id FROM cluster_jobs WHERE allocation_id = ?)`, a.RequestID, a.ID), "")

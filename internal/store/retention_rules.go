@@ -51,7 +51,7 @@ func (s *Store) rules(ages config.Ages) []rule {
 	}, {
 		"logs", ages.Logs, "cluster_jobs j", []string{"j.cluster_id", "j.id"},
 		`j.finished AND NOT j.log_expired AND j.ended_at < $1 AND j.log_stored >= j.log_size
-		AND EXISTS (SELECT 1 FROM clusters c WHERE c.id = j.cluster_id AND ` + jobEnded("c.job_id") + `)`,
+		AND EXISTS (SELECT 1 FROM clusters c WHERE c.id = j.cluster_id AND ` + jobEnded("c.job_id") + `) AND ` + jobEnded("j.managed_job"),
 		(*batch).expireJobLog,
 	}, {
 		"logs", ages.Logs, "managed_jobs m", []string{"m.id"},
@@ -59,6 +59,7 @@ func (s *Store) rules(ages config.Ages) []rule {
 	}, {
 		"tasks", ages.Tasks, "tasks t", []string{"t.id"},
 		`NOT t.expired AND t.created_at < $1
+		AND NOT EXISTS (SELECT 1 FROM worker_pools p WHERE p.task_id = t.id AND ` + livePool + `)
 		AND NOT EXISTS (SELECT 1 FROM clusters c WHERE c.task_id = t.id AND ` + live + `)
 		AND NOT EXISTS (SELECT 1 FROM requests r WHERE r.task_id = t.id AND r.task_id <> '' AND (r.finished_at = 0 OR r.finished_at >= $1))
 		AND NOT EXISTS (SELECT 1 FROM cluster_jobs j WHERE j.task_id = t.id AND (NOT j.finished OR j.ended_at >= $1))
@@ -73,18 +74,32 @@ func (s *Store) rules(ages config.Ages) []rule {
 		AND NOT (p.inherited AND EXISTS (SELECT 1 FROM upload_packs WHERE pack = '' AND owner = p.owner))`,
 		(*batch).expirePack,
 	}, {
-		// A managed job's clusters stay: its attempts lead through them to its logs.
+		// A managed job's clusters stay, and the workers that it ran on: its attempts lead through them to its logs.
 		"clusters", ages.Logs, "clusters c", []string{"c.id"},
 		`c.status = 'TERMINATED' AND c.job_id = 0 AND c.created_at < $1
+		AND NOT EXISTS (SELECT 1 FROM borrowed_attempts WHERE cluster_id = c.id)
+		AND NOT EXISTS (SELECT 1 FROM pool_workers WHERE pool_id = c.pool_id AND cluster_id = c.id AND ended_at = 0)
 		AND NOT EXISTS (SELECT 1 FROM cluster_events WHERE cluster_id = c.id)
 		AND NOT EXISTS (SELECT 1 FROM requests WHERE cluster_id = c.id AND cluster_id <> '')
 		AND NOT EXISTS (SELECT 1 FROM cluster_jobs WHERE cluster_id = c.id AND NOT log_expired)
 		AND NOT EXISTS (SELECT 1 FROM allocations WHERE cluster_id = c.id AND (held OR ended_at >= $1))`,
 		(*batch).expireCluster,
 	}, {
+		"worker pools", ages.Logs, "worker_pools p", []string{"p.id"}, `p.ended_at > 0 AND p.ended_at < $1`, (*batch).expireWorkerPool,
+	}, {
 		"audit entries", ages.Audit, "audit_log e", []string{"e.id"}, `e.created_at < $1`,
 		func(b *batch, key []any) { b.finish(`DELETE FROM audit_log WHERE id = $1`, key...) },
 	}, sampleRule(fineStep, ages.Usage), sampleRule(coarseStep, ages.Usage)}
+}
+
+func (b *batch) expireWorkerPool(key []any) {
+	if !b.emptyLog(domain.PoolRef{ID: fmt.Sprint(key[0])}.Log()) {
+		return
+	}
+	if _, gone := b.deleted(`DELETE FROM pool_workers WHERE pool_id = $1
+		AND number IN (SELECT number FROM pool_workers WHERE pool_id = $1 LIMIT $2) RETURNING cluster_id`, key[0]); gone {
+		b.finish(`DELETE FROM worker_pools WHERE id = $1`, key[0])
+	}
 }
 
 func (b *batch) expireJobEvent(key []any) {

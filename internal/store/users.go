@@ -196,6 +196,7 @@ func (t *tx) retire(id string) {
 func liveWork(q querier, id string) (string, error) {
 	const theirs = `owner IN (SELECT id FROM users WHERE id = $1 OR creator = $1)`
 	work, err := all(q, itself[string], `SELECT 'cluster ' || name FROM clusters WHERE status <> 'TERMINATED' AND job_id = 0 AND `+theirs+`
+		UNION ALL SELECT 'worker pool ' || name FROM worker_pools WHERE ended_at = 0 AND `+theirs+`
 		UNION ALL SELECT 'managed job ' || id FROM managed_jobs WHERE state <> 'DONE' AND `+theirs+` ORDER BY 1`, id)
 	if len(work) > maxNamed {
 		work = append(work[:maxNamed], fmt.Sprintf("and %d more", len(work)-maxNamed))

@@ -36,6 +36,7 @@ func addUsers(q querier, found []domain.Volume) error {
 		`SELECT tv.volume_id, c.name, 0 FROM clusters c JOIN task_volumes tv ON tv.task_id = c.task_id WHERE `+live+` AND c.job_id = 0
 		UNION SELECT tv.volume_id, r.cluster_name, 0 FROM requests r JOIN task_volumes tv ON tv.task_id = r.task_id
 			WHERE `+open+` AND r.cluster_id <> '' AND r.job_id = 0
+		UNION SELECT tv.volume_id, p.name || '-worker-*', 0 FROM worker_pools p JOIN task_volumes tv ON tv.task_id = p.task_id WHERE `+livePool+`
 		UNION SELECT tv.volume_id, '', m.id FROM managed_jobs m JOIN managed_tasks t ON t.job_id = m.id JOIN task_volumes tv ON tv.task_id = t.task_id
 			WHERE `+openJob+`
 		ORDER BY 2, 3`)

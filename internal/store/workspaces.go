@@ -185,6 +185,7 @@ func (t *tx) tenants(workspace string) ([]tenant, error) {
 		`SELECT x.what, u.id, u.name, u.role FROM (
 			SELECT 'cluster ' || c.name AS what, c.owner FROM clusters c WHERE `+live+` AND c.job_id = 0 AND c.workspace = $1
 			UNION ALL SELECT 'managed job ' || CAST(m.id AS TEXT), m.owner FROM managed_jobs m WHERE `+openJob+` AND m.workspace = $1
+			UNION ALL SELECT 'worker pool ' || p.name, p.owner FROM worker_pools p WHERE `+livePool+` AND p.workspace = $1
 			UNION ALL SELECT 'volume ' || v.name, v.owner FROM volumes v WHERE v.workspace = $1
 		) x JOIN users u ON u.id = x.owner ORDER BY x.what`, workspace)
 }

@@ -49,6 +49,7 @@ func (f *File) ClusterNotices() []Notice {
 func (f *File) JobNotices() []Notice {
 	var all []Notice
 	for i := range f.Tasks {
+		all = append(all, notices([]gap{f.Tasks[i].poolGap()}, f.Tasks[i].Lines)...)
 		for _, r := range f.Tasks[i].Candidates {
 			all = append(all, notices(r.jobGaps(), r.Lines)...)
 		}

@@ -45,7 +45,12 @@ func (t *Task) clusterGaps() []gap {
 	return []gap{
 		{"max_duration", t.MaxDurationSeconds > 0, refuse, "only a managed job is held to it; remove it, or " + useJobs},
 		{"event_callback", t.EventCallback != "", warn, onlyJobs},
+		t.poolGap(),
 	}
+}
+
+func (t *Task) poolGap() gap {
+	return gap{"pool", t.Pool != nil, refuse, "this file describes a worker pool; apply it with `aloft jobs pool apply`, or remove the section"}
 }
 
 func (r Resources) clusterGaps() []gap {
@@ -67,7 +72,6 @@ func (t *Task) gaps() []gap {
 	c := t.Config
 	rows := []gap{
 		{"service", t.Service != nil, refuse, "serving is not supported; remove the section to run the task as a job"},
-		{"pool", t.Pool != nil, refuse, "worker pools are not supported; remove the section to launch one cluster"},
 		{"volumes", len(t.Volumes) > 0 && !t.mayUseKubernetes(), refuse, "volumes are only on Kubernetes; use file_mounts, or a path that the nodes already have"},
 		{"volumes", slices.ContainsFunc(t.Volumes, Volume.inWorkdir), refuse, "a volume cannot be mounted in or over the workdir; write a path such as /data or ~/data"},
 		{"managed_secrets", len(t.ManagedSecrets) > 0, refuse, "secrets held by the server are not supported; list them under secrets and pass --secret"},

@@ -131,8 +131,8 @@ type Pool struct {
 	MinWorkers            int `json:"min_workers,omitempty"`
 	MaxWorkers            int `json:"max_workers,omitempty"`
 	QueueLengthThreshold  int `json:"queue_length_threshold,omitempty"`
-	UpscaleDelaySeconds   int `json:"upscale_delay_seconds,omitempty"`
-	DownscaleDelaySeconds int `json:"downscale_delay_seconds,omitempty"`
+	UpscaleDelaySeconds   *int `json:"upscale_delay_seconds,omitempty"`
+	DownscaleDelaySeconds *int `json:"downscale_delay_seconds,omitempty"`
 }
 
 // MissingVars returns an error that names every unset env and secret and the

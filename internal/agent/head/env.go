@@ -34,6 +34,7 @@ func (h *Head) rankSpec(j agentapi.Job, stage agentapi.Stage, slots []sched.Slot
 	}
 	if m := j.Managed; m != nil {
 		spec.Attempt, spec.Signal = new(m.AttemptID()), m.Warning()
+		spec.Borrowed = len(j.Slots) > 0
 		env["ALOFT_ATTEMPT"] = strconv.Itoa(m.Attempt)
 		env["SKYPILOT_MANAGED_JOB_ID"] = strconv.Itoa(m.JobID)
 		env["SKYPILOT_TASK_IDS"] = strings.Join(m.TaskIDs, "\n")

@@ -61,6 +61,8 @@ type Head struct {
 	chores  []<-chan struct{} // each closed when a hook or callback that the cluster's end waits for is over
 	// fate is what befell a node, and so ends the cluster. It is empty if nothing did.
 	fate  domain.EndCause
+	// expiry says why no managed job may start any more, once the time limit is near.
+	expiry string
 	spent []lasting.Attempt // those that have ended for good
 }
 
@@ -157,16 +159,19 @@ func (h *Head) admit(spec agentapi.Job) error {
 	slog.Info("a job is queued", "request", spec.Request, "job", spec.ID)
 	j := newJob(spec)
 	h.seen[j.ID], h.active[j.ID] = true, j
-	if h.queue == nil {
+	switch {
+	case h.expiry != "" && j.Managed != nil:
+		h.finish(j, agentapi.Event{Status: domain.JobFailedDriver, Cause: domain.CauseTimeLimit, Reason: h.expiry})
+	case h.queue == nil:
 		h.early = append(h.early, j)
-	} else {
+	default:
 		h.enqueue(j)
 	}
 	return nil
 }
 
 func demand(j agentapi.Job) sched.Demand {
-	return sched.Demand{Nodes: j.NumNodes, CPUs: j.CPUs, GPUs: j.GPUs, Setup: j.Setup != ""}
+	return sched.Demand{Nodes: j.NumNodes, CPUs: j.CPUs, GPUs: j.GPUs, Setup: j.Setup != "", Slots: j.Slots}
 }
 
 func (h *Head) enqueue(j *job) {

@@ -71,9 +71,10 @@ func (h *Head) warn(j *job, cause domain.EndCause, reason string, grace time.Dur
 func (h *Head) Expire(_ context.Context, e agentapi.Expiry) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.expiry = cmp.Or(e.Reason, "the allocation is about to reach its time limit")
 	for _, id := range h.unfinished() {
 		if j := h.active[id]; j.Managed != nil {
-			h.warn(j, domain.CauseTimeLimit, cmp.Or(e.Reason, "the allocation is about to reach its time limit"), max(e.Grace, 0))
+			h.warn(j, domain.CauseTimeLimit, h.expiry, max(e.Grace, 0))
 		}
 	}
 	h.advance()

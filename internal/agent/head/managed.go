@@ -55,6 +55,15 @@ func (e *execution) attempt(slots []sched.Slot) (result agentapi.Event, hold tim
 		}
 	}
 
+	if len(e.job.Slots) > 0 { // its processes are gone, and the worker may go on for months
+		if next.Finished() {
+			ctx, cancel := context.WithTimeout(e.life, tidyWait)
+			defer cancel()
+			folder.Tidy(ctx)
+		}
+		return result, 0
+	}
+
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if next.Finished() {

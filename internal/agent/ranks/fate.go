@@ -20,17 +20,20 @@ import (
 // longest if it looks like a death by signal.
 const (
 	signalWindow    = 3 * time.Millisecond
+	briefWindow = 20 * time.Millisecond
 	schedulerWindow = 250 * time.Millisecond
 	suspectWindow   = time.Second
 )
 
 // awaitSignal returns when it is known whether an exit that has just been seen came after a SIGTERM.
-func (r *Runner) awaitSignal(k *rank, code int, managed bool) {
+func (r *Runner) awaitSignal(k *rank, code int, spec agentapi.RankSpec, ran time.Duration) {
 	window := signalWindow
-	switch scheduled := managed && !r.config.OneMachine; {
+	switch scheduled := spec.Attempt != nil && !r.config.OneMachine; {
 	case k.told.Load():
 	case code == exitSignal+int(syscall.SIGTERM), scheduled && code == agentapi.ExitKilled:
 		window = suspectWindow
+	case scheduled && spec.Borrowed: // the wait keeps another job out, and a brief script has had no time to start a step
+		window = min(max(ran, briefWindow), schedulerWindow)
 	case scheduled:
 		window = schedulerWindow
 	}
@@ -148,11 +151,26 @@ func (r *Runner) enter(ctx context.Context, spec *agentapi.RankSpec, log io.Writ
 		r.watches[*spec.Attempt] = watch
 	}
 	r.mu.Unlock()
+	leave = watch.Leave
+	if spec.Borrowed {
+		leave = func() { r.unwatch(*spec.Attempt) }
+	}
 	if lock, err = watch.Enter(ctx); errors.Is(err, lasting.ErrSuperseded) {
-		watch.Leave()
+		leave()
 		return nil, nil, err
 	} else if err != nil {
 		fmt.Fprintf(log, "aloft: warning: this node cannot use %s, so a later attempt may overlap with it: %v\n", attempt.Checkpoints(), err)
 	}
-	return lock, watch.Leave, nil
+	return lock, leave, nil
+}
+
+// unwatch ends the watch of an attempt that is over, since a later one is then no news of this node.
+func (r *Runner) unwatch(id agentapi.AttemptID) {
+	r.mu.Lock()
+	watch := r.watches[id]
+	delete(r.watches, id)
+	r.mu.Unlock()
+	if watch != nil {
+		watch.Close()
+	}
 }

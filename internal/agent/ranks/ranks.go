@@ -122,14 +122,18 @@ func (r *Runner) start(ctx context.Context, k *rank, spec agentapi.RankSpec) err
 	go func() {
 		log := slog.With("request", spec.Request, "job", spec.ID.Job, "stage", spec.ID.Stage, "node", r.config.Rank)
 		log.Info("a script has started", "pid", k.process.PID)
-		code := k.process.Wait().Code
+		began, code := time.Now(), k.process.Wait().Code
 		log.Info("a script has ended", "code", code)
 		k.oom.Store(code != 0 && oomKills(r.config.MemoryEvents) > kills)
 		output.Close()
 		if spec.ID.Stage.OfTask() {
-			r.awaitSignal(k, code, spec.Attempt != nil)
+			r.awaitSignal(k, code, spec, time.Since(began))
 		}
-		k.output.finish(code)
+		if spec.Borrowed { // its room, or its task's next attempt, is about to be handed out
+			defer k.output.finish(code)
+		} else {
+			k.output.finish(code)
+		}
 		<-k.process.Gone()
 		leave()
 	}()
@@ -170,6 +174,7 @@ func (r *Runner) Close() {
 	r.mu.Lock()
 	r.closed, r.cause = true, cmp.Or(r.cause, domain.CauseLost)
 	watches := slices.Collect(maps.Values(r.watches))
+	clear(r.watches)
 	all := slices.Collect(maps.Values(r.ranks))
 	r.mu.Unlock()
 	for _, k := range all {

@@ -36,13 +36,11 @@ type Demand struct {
 	CPUs  float64 // per node
 	GPUs  float64 // per node: below 1 a share of one GPU, above 1 rounded up
 	Setup bool    // once started, it holds later jobs back until [Scheduler.SetupDone]
+	Slots []Slot // where it must run; empty is anywhere
 }
 
 // Slot is a job's place on one node.
-type Slot struct {
-	Node int
-	GPUs []int // indices among the node's GPUs
-}
+type Slot = domain.Slot
 
 // Start says that a job may begin, in these slots, by rank.
 type Start struct {
@@ -171,9 +169,15 @@ func (s *Scheduler) adjust(e entry, sign amount) {
 	}
 }
 
-// place picks the first nodes that have room.
+// place picks the first nodes that have room, unless the demand names its own.
 func place(rooms []room, d Demand) ([]Slot, bool) {
 	count, share := d.gpuShare()
+	if len(d.Slots) > 0 {
+		return d.Slots, !slices.ContainsFunc(d.Slots, func(s Slot) bool {
+			return s.Node < 0 || s.Node >= len(rooms) || rooms[s.Node].cpus < amountOf(d.CPUs) ||
+				slices.ContainsFunc(s.GPUs, func(g int) bool { return g < 0 || g >= len(rooms[s.Node].gpus) || rooms[s.Node].gpus[g] < share })
+		})
+	}
 	var slots []Slot
 	for node, r := range rooms {
 		if len(slots) == d.Nodes {

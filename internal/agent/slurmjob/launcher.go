@@ -105,8 +105,8 @@ func run(dir jobdir.Dir, job string, seed []byte) error {
 	if err := publish(dir.Started(), jobdir.Started{Job: job, Nodes: nodes}); err != nil {
 		return err
 	}
-	if j := plan.Submission.Job; plan.Limited && j != nil && j.Managed != nil {
-		go warnOfLimit(job, j.Managed.Grace, nodes[0].Addr, seed)
+	if grace, wanted := plan.Submission.Warning(); plan.Limited && wanted {
+		go warnOfLimit(job, grace, nodes[0].Addr, seed)
 	}
 	return step.awaitHead()
 }

@@ -64,7 +64,7 @@ func (s *site) Create(ctx context.Context, order infra.Order) (domain.Observatio
 	}
 	job := order.Submission.Job
 	managed := job != nil && job.Managed != nil
-	if managed && r.limited(f) {
+	if _, warned := order.Submission.Warning(); warned && r.limited(f) {
 		if err := s.spend(ctx); err != nil { // for its question about the time limit
 			return domain.Observation{}, err
 		}
