@@ -45,16 +45,21 @@ func (s *server) authorizeUse(ctx context.Context, user domain.User, c domain.Cl
 	case user.ID != c.Owner.ID:
 		return domain.Errorf(domain.ErrForbidden, "cluster %s belongs to %s, and only they may run anything on it", c.Name, c.Owner.Name)
 	case user.Role != domain.RoleAdmin && c.Placement != nil && (c.EverUp || c.Allocation != nil): // they may have lost the right to that place, or to such nodes
-		spec, err := s.Store.Task(ctx, c.TaskID)
-		if err != nil {
-			return err
-		}
-		if err = s.Fleet.Permit(ctx, user, *c.Placement, &spec.Task); domain.KindOf(err) == domain.ErrForbidden {
-			return domain.Errorf(domain.ErrForbidden, "you may no longer run anything on cluster %s, only read its logs and take it down: %s", c.Name, hidden(err.Error(), spec))
-		}
-		return err
+		return s.permitStill(ctx, user, "cluster "+c.Name, c.TaskID, *c.Placement)
 	}
 	return nil
+}
+
+// permitStill fails if a user would no longer be given the nodes that something of theirs got for a task.
+func (s *server) permitStill(ctx context.Context, user domain.User, what, taskID string, p domain.Placement) error {
+	spec, err := s.Store.Task(ctx, taskID)
+	if err != nil {
+		return err
+	}
+	if err = s.Fleet.Permit(ctx, user, p, &spec.Task); domain.KindOf(err) == domain.ErrForbidden {
+		return domain.Errorf(domain.ErrForbidden, "you may no longer run anything on %s, only read its logs and take it down: %s", what, hidden(err.Error(), spec))
+	}
+	return err
 }
 
 // listedOwner returns whose rows a listing shows of the workspaces that the user may enter; "" is everyone's.

@@ -159,6 +159,9 @@ func (s *server) admitOrder(c echo.Context, a store.Admission) error {
 		if cluster.JobID != 0 {
 			return invalid("cluster %q serves managed job %d; use another name, or end the job with `aloft jobs cancel %[2]d`", cluster.Name, cluster.JobID)
 		}
+		if cluster.Pool.ID != "" && a.Request.Name != domain.RequestDown {
+			return invalid("cluster %q is a worker of pool %s; send jobs with `aloft jobs launch --pool %[2]s`, or use another name", cluster.Name, cluster.Pool.Name)
+		}
 		// These would wait behind the launch for as long as that waits for nodes.
 		if name := a.Request.Name; cluster.Status == domain.ClusterInit && (name == domain.RequestCancel || name == domain.RequestAutostop) {
 			return cluster.NotUp()

@@ -37,8 +37,11 @@ func (s *server) jobDetail(ctx context.Context, user domain.User, ref rest.Manag
 		detail.Tasks = append(detail.Tasks, task)
 	}
 	if user.Role == domain.RoleAdmin && slices.ContainsFunc(job.Tasks, func(t domain.ManagedTask) bool { return t.Attempt > 0 }) {
-		detail.WorkflowPath = new(s.TemporalUIPath + "/namespaces/" + url.PathEscape(s.TemporalNamespace) +
-			"/workflows/" + url.PathEscape(domain.JobWorkflowID(job.ID, job.Name, job.UID)))
+		id := domain.JobWorkflowID(job.ID, job.Name, job.UID)
+		if job.Pool.ID != "" {
+			id = job.Pool.WorkflowID()
+		}
+		detail.WorkflowPath = new(s.TemporalUIPath + "/namespaces/" + url.PathEscape(s.TemporalNamespace) + "/workflows/" + url.PathEscape(id))
 	}
 	return detail, err
 }

@@ -123,7 +123,7 @@ func (s *server) optimize(c echo.Context, body rest.DagBody) error {
 		return err
 	}
 	// It may be a managed job's, of which the first task is shown. The launch that follows logs the warnings.
-	file, _, err := parse(body.Dag, body.TaskSource, (*task.File).JobNotices)
+	file, _, err := parse(body.Dag, body.TaskSource, (*task.File).PlanNotices)
 	if err != nil {
 		return err
 	}

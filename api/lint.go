@@ -32,7 +32,7 @@ func lint(c echo.Context, body rest.LintBody) error {
 	}
 	report.Name = file.Name
 	for _, t := range file.Tasks {
-		report.Tasks = append(report.Tasks, rest.LintedTask{Name: t.Name, Resources: requested(t), Infra: t.Candidates[0].Infra.String()})
+		report.Tasks = append(report.Tasks, rest.LintedTask{Name: t.Name, Resources: t.Requested(), Infra: t.Candidates[0].Infra.String()})
 		report.Unset = append(report.Unset, t.Unset...)
 		for _, v := range t.Unset {
 			notices = append(notices, v.Refusal())

@@ -24,12 +24,7 @@ const (
 	defaultJobEvents = 10
 )
 
-var errNoPools = domain.Errorf(domain.ErrNotSupported, "pool: worker pools are not supported; launch each job by itself")
-
 func (s *server) launchJob(c echo.Context, body rest.JobsLaunchBody) error {
-	if body.Pool != "" {
-		return errNoPools
-	}
 	if body.HoldOnFailure < 0 || body.HoldOnFailure > maxHold.Seconds() {
 		return invalid("hold_on_failure is %v seconds; give from 0 up to 7 days", body.HoldOnFailure)
 	}
@@ -42,7 +37,7 @@ func (s *server) launchJob(c echo.Context, body rest.JobsLaunchBody) error {
 	if err != nil {
 		return err
 	}
-	file, warnings, err := parse(body.Task, body.TaskSource, (*task.File).JobNotices)
+	file, warnings, err := parse(body.Task, body.TaskSource, body.Notices())
 	if err != nil {
 		return err
 	}
@@ -50,13 +45,18 @@ func (s *server) launchJob(c echo.Context, body rest.JobsLaunchBody) error {
 	if a.Request, err = newRequest(c, domain.RequestJobsLaunch); err != nil {
 		return err
 	}
-	if err := s.settle(c, &a.Request, file.Tasks...); err != nil {
+	pool, err := s.jobPool(c, &a.Request, body, file.Tasks)
+	if err != nil {
 		return err
 	}
 	if err := s.police(c.Request().Context(), &a, file.Tasks, body.TaskSource, false); err != nil {
 		return err
 	}
+	if err := checkFit(pool, file.Tasks); err != nil {
+		return err
+	}
 	job := outline(file, body.Name)
+	job.Pool = pool.PoolRef
 	job.HoldOnFailure = time.Duration(body.HoldOnFailure * float64(time.Second))
 	specs := make([]*store.Spec, len(file.Tasks))
 	for i, t := range file.Tasks {
@@ -89,7 +89,7 @@ func outline(file *task.File, name string) domain.ManagedJob {
 	job := domain.ManagedJob{Name: cmp.Or(name, file.Name, file.Tasks[0].Name, "job"), Parallel: file.Execution == task.Parallel}
 	job.Priority = file.Tasks[0].Candidates[0].Priority // it is the same in every candidate
 	for i, t := range file.Tasks {
-		row := domain.ManagedTask{Name: cmp.Or(t.Name, job.Name+"-"+strconv.Itoa(i)), Resources: requested(t)}
+		row := domain.ManagedTask{Name: cmp.Or(t.Name, job.Name+"-"+strconv.Itoa(i)), Resources: t.Requested()}
 		if len(file.Tasks) == 1 && !job.Parallel {
 			row.Name = job.Name
 		}
@@ -102,15 +102,6 @@ func outline(file *task.File, name string) domain.ManagedJob {
 		job.Tasks, job.Priority = append(job.Tasks, row), max(job.Priority, t.Candidates[0].Priority)
 	}
 	return job
-}
-
-// requested sums up a task's first choice as SkyPilot does: "2x[H100:8]".
-func requested(t task.Task) string {
-	each := "CPU:" + cmp.Or(t.Candidates[0].CPUs.String(), "1+")
-	if gpus := t.Candidates[0].Accelerator; gpus != nil {
-		each = gpus.String()
-	}
-	return fmt.Sprintf("%dx[%s]", t.NumNodes, each)
 }
 
 // managedJob returns the job that a call names, if the user may touch it.
@@ -157,17 +148,23 @@ func (s *server) cancelManaged(ctx context.Context, user domain.User, body rest.
 	return append(append([]int{}, sweeps...), told...), err
 }
 
+var errPurgeJob = domain.Errorf(domain.ErrForbidden, "only admins may purge a job, since its nodes may stay in use; cancel it and run `aloft login SITE`, or ask an admin")
+
 func (s *server) managedToCancel(ctx context.Context, user domain.User, body rest.JobsCancelBody) ([]int, error) {
 	all := body.All || body.AllUsers
 	switch {
-	case body.Pool != "":
-		return nil, errNoPools
-	case all && (body.Name != "" || len(body.JobIDs) > 0), body.Name != "" && len(body.JobIDs) > 0, !all && body.Name == "" && len(body.JobIDs) == 0:
-		return nil, invalid("give exactly one of job_ids, name, and all or all_users")
+	case body.Pool != "" && !all && body.Name == "" && len(body.JobIDs) == 0:
+		pool, err := s.workerPool(ctx, user, body.Pool)
+		if err != nil || body.Purge && user.Role != domain.RoleAdmin {
+			return nil, cmp.Or[error](err, errPurgeJob)
+		}
+		return s.Store.ManagedJobIDs(ctx, store.ManagedFilter{Pool: pool.ID, Open: true})
+	case body.Pool != "", all && (body.Name != "" || len(body.JobIDs) > 0), body.Name != "" && len(body.JobIDs) > 0, !all && body.Name == "" && len(body.JobIDs) == 0:
+		return nil, invalid("give exactly one of job_ids, name, pool, and all or all_users")
 	case body.AllUsers && user.Role != domain.RoleAdmin:
 		return nil, domain.Errorf(domain.ErrForbidden, "only admins may cancel the jobs of all users; `aloft jobs cancel -a` cancels yours")
 	case body.Purge && user.Role != domain.RoleAdmin:
-		return nil, domain.Errorf(domain.ErrForbidden, "only admins may purge a job, since its nodes may stay in use; cancel it and run `aloft login SITE`, or ask an admin")
+		return nil, errPurgeJob
 	case all:
 		return s.Store.ManagedJobIDs(ctx, store.ManagedFilter{Owner: visibleOwner(user, body.AllUsers), Open: true, Whole: true})
 	case body.Name != "":

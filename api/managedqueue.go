@@ -19,7 +19,7 @@ import (
 
 // absentFields are those of SkyPilot's rows that ours lack. Asked for, they are null.
 var absentFields = []string{
-	"labels", "links", "pool", "pool_hash", "job_id_on_pool_cluster", "user_yaml", "metadata", "priority_class", "node_names",
+	"labels", "links", "job_id_on_pool_cluster", "user_yaml", "metadata", "priority_class", "node_names",
 	"cluster_name_on_cloud", "is_batch", "batch_total_batches", "batch_completed_batches", "internal_external_ips", "internal_services",
 	"controller_pid", "controller_pid_started_at", "dag_yaml_path", "env_file_path", "original_user_yaml_path",
 }
@@ -82,10 +82,7 @@ func taskQuery(user domain.User, body rest.JobsQueueBody) (store.TaskQuery, erro
 	q := store.TaskQuery{
 		Owner: listedOwner(user, body.AllUsers), SkipFinished: body.SkipFinished, JobIDs: body.JobIDs, Limit: maxQueueRows,
 		Name: body.NameMatch, Workspace: body.WorkspaceMatch, User: body.UserMatch, SortBy: body.SortBy, Ascending: strings.EqualFold(body.SortOrder, "asc"),
-		Infra: body.Infra, Fold: body.Fold, Now: time.Now(),
-	}
-	if body.PoolMatch != "" {
-		q.JobIDs = []int{0} // no job is in a pool
+		Infra: body.Infra, Fold: body.Fold, Pool: body.PoolMatch, Now: time.Now(),
 	}
 	switch {
 	case body.UserMatch != "" && !body.AllUsers:
@@ -136,13 +133,15 @@ func (s *server) taskRow(job domain.ManagedJob, t domain.ManagedTask) rest.Manag
 		SubmittedAt: rest.Seconds(job.SubmittedAt), StartAt: rest.OptionalSeconds(t.StartedAt), EndAt: rest.OptionalSeconds(t.EndedAt),
 		LastRecoveredAt: rest.OptionalSeconds(t.ResumedAt), JobDuration: t.Ran.Seconds(), RecoveryCount: t.Recoveries, RunTimestamp: "sky-" + domain.Stamp(job.SubmittedAt),
 		Details: t.Details, FailureReason: optional(t.Failure), Resources: t.Resources, CurrentClusterName: optional(t.ClusterName),
-		Execution: "serial", Attempt: t.Attempt, ExitCode: t.ExitCode, Member: memberOf(job),
+		Execution: "serial", Attempt: t.Attempt, ExitCode: t.ExitCode, Member: memberOf(job), Pool: optional(job.Pool.Name), PoolHash: optional(job.Pool.ID),
 	}
 	switch {
 	case t.Status == domain.TaskRunning:
 		row.JobDuration += max(0, time.Since(t.ResumedAt).Seconds())
 	case job.State == domain.ScheduleHeld:
 		row.ScheduleState, row.Details = domain.ScheduleWaiting, fmt.Sprintf("Waiting for its turn in sweep %d.", job.Member.Sweep)
+	case t.Status == domain.TaskPending && job.State == domain.ScheduleWaiting && job.Pool.ID != "":
+		row.Details = cmp.Or(t.Details, "Waiting for room on a worker of pool "+job.Pool.Name+".")
 	case t.Status == domain.TaskPending && job.State == domain.ScheduleWaiting:
 		row.Details = "Waiting for admission, behind other jobs."
 	case t.Status.Finished() && t.ClusterName != "" && job.HoldOnFailure > 0:

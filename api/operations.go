@@ -64,8 +64,13 @@ func jobOperations() operations {
 		"POST /jobs/logs":     openapi.Stream[rest.JobsLogsBody]("Read or follow a managed job's log"),
 		"POST /jobs/wait":     openapi.Request[rest.JobsWaitBody, rest.JobOutcome]("Wait for a managed job to end").Note("Without `Prefer: wait`, the request's result is the exit code."),
 
-		"POST /jobs/sweep":     openapi.Request[rest.SweepBody, rest.SweepPage]("Show a sweep, and a page of its members"),
-		"POST /jobs/retry":     openapi.Request[rest.RetryBody, rest.SweepLaunched]("Run a sweep's failed members again"),
+		"POST /jobs/sweep":       openapi.Request[rest.SweepBody, rest.SweepPage]("Show a sweep, and a page of its members"),
+		"POST /jobs/retry":       openapi.Request[rest.RetryBody, rest.SweepLaunched]("Run a sweep's failed members again"),
+		"POST /jobs/pool_apply":  openapi.Request[rest.WorkerPoolApplyBody, rest.WorkerPoolApplied]("Create or update a worker pool").InWorkspace(),
+		"POST /jobs/pool_down":   openapi.Request[rest.WorkerPoolDownBody, none]("Take worker pools down"),
+		"POST /jobs/pool_status": openapi.Request[rest.WorkerPoolStatusBody, []rest.WorkerPool]("List worker pools with their workers"),
+		"POST /jobs/pool_logs":   openapi.Stream[rest.WorkerPoolLogsBody]("Read or follow the log of a worker pool, or of one of its workers"),
+
 		"POST /jobs/detail":    openapi.Request[rest.ManagedRef, rest.JobDetail]("Tell how each attempt of a managed job went"),
 		"POST /jobs/task_file": openapi.Request[rest.ManagedRef, rest.JobTaskFile]("Show a managed job's task file, with its secrets hidden"),
 	}

@@ -16,7 +16,7 @@ import (
 
 var policyKinds = map[domain.RequestName]plugin.Kind{
 	domain.RequestLaunch: plugin.KindLaunch, domain.RequestExec: plugin.KindExec,
-	domain.RequestJobsLaunch: plugin.KindJob, domain.RequestOptimize: plugin.KindOptimize,
+	domain.RequestJobsLaunch: plugin.KindJob, domain.RequestOptimize: plugin.KindOptimize, domain.RequestWorkerPoolApply: plugin.KindLaunch,
 }
 
 // police lets the plugins' policies change or refuse a request's tasks, checks those again, and says in its log what changed.
@@ -25,7 +25,7 @@ func (s *server) police(ctx context.Context, a *store.Admission, tasks []task.Ta
 	if !s.Plugins.HasPolicy() {
 		return nil
 	}
-	r, file, notices := a.Request, &task.File{Tasks: tasks}, (*task.File).JobNotices
+	r, file, notices := a.Request, &task.File{Tasks: tasks}, (*task.File).PlanNotices
 	if r.ClusterName != "" {
 		notices = (*task.File).ClusterNotices
 		noteObject(ctx, "cluster %s", r.ClusterName)

@@ -15,6 +15,7 @@ func (t table) routes() {
 	t.clusterRoutes()
 	t.usageRoutes()
 	t.jobRoutes()
+	t.workerPoolRoutes()
 	t.logRoutes()
 	t.poolRoutes()
 	t.accountRoutes()

@@ -25,16 +25,17 @@ type object string
 
 const (
 	// nothing is for calls that name nobody's object: they list or make the caller's own, or are for admins.
-	nothing    object = "nothing"
-	aCluster   object = "cluster"
-	aJob       object = "managed job"
-	aRequest   object = "request"
-	aVolume    object = "volume"
-	aPrompt    object = "prompt"
-	aToken     object = "token"
-	ownToken   object = "own token" // made for the caller, or the one that they call with
-	aUser      object = "user"
-	aWorkspace object = "workspace"
+	nothing     object = "nothing"
+	aCluster    object = "cluster"
+	aJob        object = "managed job"
+	aRequest    object = "request"
+	aVolume     object = "volume"
+	aWorkerPool object = "worker pool"
+	aPrompt     object = "prompt"
+	aToken      object = "token"
+	ownToken    object = "own token" // made for the caller, or the one that they call with
+	aUser       object = "user"
+	aWorkspace  object = "workspace"
 )
 
 var public = rule{about: nothing}

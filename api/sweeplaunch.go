@@ -83,7 +83,7 @@ func (s *server) retrySweep(c echo.Context, body rest.RetryBody) error {
 	}
 	job.HoldOnFailure, job.Priority = sweep.HoldOnFailure, specs[0].Task.Candidates[0].Priority
 	for i, spec := range specs { // a policy may have changed these
-		job.Tasks[i].Resources, job.Priority = requested(spec.Task), max(job.Priority, spec.Task.Candidates[0].Priority)
+		job.Tasks[i].Resources, job.Priority = spec.Task.Requested(), max(job.Priority, spec.Task.Candidates[0].Priority)
 	}
 	r, err := s.Store.RetrySweep(ctx, a, body.Cancelled, job, specs)
 	if err == nil {

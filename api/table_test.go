@@ -81,6 +81,7 @@ func probes(l *lab) map[string]probe {
 	}
 	maps.Copy(all, workspaceProbes(l))
 	maps.Copy(all, sweepProbes(l))
+	maps.Copy(all, workerPoolProbes(l))
 	maps.Copy(all, jobPageProbes(launch, job))
 	for path := range strings.FieldsSeq("launch exec start stop down autostop cancel cluster_events queue job_status download_logs logs provision_logs cluster_detail cluster_usage") {
 		all["POST /"+path] = probe{body: dev}

@@ -24,7 +24,7 @@ func (a *app) managedCommand() *cobra.Command {
 		Use:   "jobs",
 		Short: "Run managed jobs, which recover from lost nodes and clean up after themselves",
 	}, a.managedLaunchCommand(), a.managedQueueCommand(), a.managedLogsCommand(), a.managedCancelCommand(),
-		a.managedEventsCommand(), a.managedWaitCommand(), a.retryCommand(), a.managedSSHCommand())
+		a.managedEventsCommand(), a.managedWaitCommand(), a.retryCommand(), a.managedSSHCommand(), a.workerPoolCommand())
 }
 
 // managedHints says how to get back to a managed job.

@@ -20,6 +20,7 @@ type managedSubmission struct {
 	sweep  sweepFlags
 	hold   *time.Duration
 	detach bool
+	pool   string
 }
 
 func (a *app) managedLaunchCommand() *cobra.Command {
@@ -37,9 +38,6 @@ func (a *app) managedLaunchCommand() *cobra.Command {
 		Args:              needs("ENTRY", "..."),
 		ValidArgsFunction: completeFiles,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if cmd.Flags().Changed("pool") {
-				return usagef("--pool is not supported: there are no worker pools; drop it, and the job gets nodes of its own")
-			}
 			return a.launchManaged(cmd.Context(), &s, args)
 		},
 	}
@@ -52,7 +50,7 @@ func (a *app) managedLaunchCommand() *cobra.Command {
 	flags.StringVar(&o.MaxDuration, "max-duration", "", "fail a task that has run for this `DURATION` over all its attempts, such as 12h")
 	flags.StringVar(&o.Priority, "priority", "", "`N` from -1000 to 1000; of the jobs that await admission, the highest goes first")
 	flags.Var(span{value: &s.hold}, "hold-on-failure", "keep a failed task's nodes this long for aloft jobs ssh, such as 10m")
-	flags.StringP("pool", "p", "", "refused: there is no worker `POOL`")
+	a.poolFlag(cmd, &s.pool, "run it on a worker of this `POOL`, and not on nodes of its own")
 	s.sweep.register(cmd)
 	completeFlag(cmd, "job-recovery", task.Failover, task.EagerNextRegion)
 	return cmd
@@ -119,14 +117,14 @@ func (a *app) managedBody(ctx context.Context, s *managedSubmission, words []str
 		return body, err
 	}
 	overrides.Swept = members.Values(0)
-	e, err := readEntry(words, overrides, (*task.File).JobNotices)
+	e, err := readEntry(words, overrides, rest.JobsLaunchBody{Pool: s.pool}.Notices())
 	if err != nil {
 		return body, err
 	}
 	if err := e.checkCandidates(); err != nil {
 		return body, err
 	}
-	paths, err := localPaths(e.file, true)
+	paths, err := localPaths(e.file, s.pool == "")
 	if err != nil {
 		return body, err
 	}
@@ -137,7 +135,7 @@ func (a *app) managedBody(ctx context.Context, s *managedSubmission, words []str
 		return body, err
 	}
 	body = rest.JobsLaunchBody{
-		Task: e.text, Name: overrides.Name, EntrypointCommand: commandLine(a.args, e.file),
+		Task: e.text, Name: overrides.Name, Pool: s.pool, EntrypointCommand: commandLine(a.args, e.file),
 		TaskSource: rest.TaskSource{Filename: e.filename, Overrides: overrides},
 	}
 	if s.sweep.fill(&body); s.hold != nil {

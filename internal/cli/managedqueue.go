@@ -70,6 +70,7 @@ over all its attempts. A sweep is one row; give its id alone to list its members
 	flags.StringVarP(&body.NameMatch, "name", "n", "", "only the jobs whose name holds this `TEXT`")
 	flags.StringVar(&body.UserMatch, "user", "", "only the jobs of users whose name holds this `TEXT`")
 	flags.StringVar(&body.WorkspaceMatch, "workspace", "", "only the jobs in workspaces whose name holds this `TEXT`")
+	a.poolFlag(cmd, &body.PoolMatch, "only the jobs in worker pools whose name holds this `TEXT`")
 	flags.StringVar(&sort, "sort", "", "order by a field of the JSON, as `FIELD[:asc|desc]`, such as submitted_at:asc")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "show more columns, and details in full")
 	refreshFlag(cmd)
@@ -162,7 +163,7 @@ func pageSummary(page managedPage) string {
 }
 
 func managedTable(rows []rest.ManagedTask, users, verbose bool) *table {
-	t := newTable("ID", "NAME", "TASK", "USER", "WORKSPACE", "REQUESTED", "INFRA", "SUBMITTED", "DURATION", "RECOVERIES", statusColumn,
+	t := newTable("ID", "NAME", "TASK", "USER", "WORKSPACE", "REQUESTED", "POOL", "INFRA", "SUBMITTED", "DURATION", "RECOVERIES", statusColumn,
 		"PRIORITY", "ATTEMPT", "STARTED", "SCHEDULE", "CLUSTER", "SWEEP", "DETAILS")
 	several := map[int]bool{} // the jobs that are known to have more than one task
 	for _, row := range rows {
@@ -175,12 +176,15 @@ func managedTable(rows []rest.ManagedTask, users, verbose bool) *table {
 		if several[row.JobID] {
 			task = taskLabel(row)
 		}
-		t.add(strconv.Itoa(row.JobID), row.JobName, task, row.UserName, row.Workspace, row.Resources, row.Infra, ago(&row.SubmittedAt), taskDuration(row),
+		t.add(strconv.Itoa(row.JobID), row.JobName, task, row.UserName, row.Workspace, row.Resources, *cmp.Or(row.Pool, new("")), row.Infra, ago(&row.SubmittedAt), taskDuration(row),
 			strconv.Itoa(row.RecoveryCount), string(row.Status), strconv.Itoa(row.Priority), strconv.Itoa(row.Attempt), ago(row.StartAt),
 			string(row.ScheduleState), *cmp.Or(row.CurrentClusterName, new("")), sweepCell(row), details)
 	}
 	if !slices.ContainsFunc(rows, func(row rest.ManagedTask) bool { return elsewhere(row.Workspace) }) {
 		t.drop("WORKSPACE")
+	}
+	if !slices.ContainsFunc(rows, func(row rest.ManagedTask) bool { return row.Pool != nil }) {
+		t.drop("POOL")
 	}
 	if !slices.ContainsFunc(rows, func(row rest.ManagedTask) bool { return row.Sweep != nil || row.Member != nil }) {
 		t.drop("SWEEP")

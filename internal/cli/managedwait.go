@@ -116,13 +116,10 @@ func (a *app) managedCancelCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "cancel [ID...]",
 		Short:             "Cancel managed jobs",
-		Long:              "Cancel jobs or sweeps, whatever they are doing, and wait until they have ended. Give ids, --name, -a or -u.",
+		Long:              "Cancel jobs or sweeps, whatever they are doing, and wait until they have ended. Give ids, --name, --pool, -a or -u.",
 		Example:           "  aloft jobs cancel 7 8\n  aloft jobs cancel -n nightly\n  aloft jobs cancel -a -y --async",
 		ValidArgsFunction: a.completeManaged(true),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if cmd.Flags().Changed("pool") {
-				return usagef("--pool is not supported: there are no worker pools; give ids, --name or -a")
-			}
 			if body.JobIDs, err = jobIDs(args, managedLister); err != nil {
 				return err
 			}
@@ -135,7 +132,7 @@ func (a *app) managedCancelCommand() *cobra.Command {
 	flags.BoolVarP(&body.AllUsers, "all-users", "u", false, "the jobs of all users")
 	flags.BoolVar(&a.async, "async", false, "return once the jobs have been told to stop")
 	flags.BoolVar(&body.Purge, "purge", false, "for admins: end them even if their site cannot be reached, where they may run on")
-	flags.StringP("pool", "p", "", "refused: there is no worker `POOL`")
+	a.poolFlag(cmd, &body.Pool, "every job in this worker `POOL`")
 	a.yesFlag(cmd)
 	return cmd
 }
@@ -149,13 +146,16 @@ func (a *app) cancelManaged(ctx context.Context, body rest.JobsCancelBody) error
 	if body.Name != "" {
 		what = append(what, "the managed job "+printable(body.Name))
 	}
+	if body.Pool != "" {
+		what = append(what, "the jobs in pool "+printable(body.Pool))
+	}
 	if body.AllUsers {
 		what = append(what, "the managed jobs of all users")
 	} else if body.All {
 		what = append(what, "all of your managed jobs")
 	}
 	if len(what) != 1 {
-		return usagef("say which jobs in exactly one way: ids, --name, or -a or -u")
+		return usagef("say which jobs in exactly one way: ids, --name, --pool, or -a or -u")
 	}
 	if err := a.connect(); err != nil {
 		return err

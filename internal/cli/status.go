@@ -144,7 +144,7 @@ func (a *app) printHeadIP(name string, clusters []rest.Cluster) error {
 }
 
 func clusterTable(clusters []rest.Cluster, users, verbose bool) *table {
-	t := newTable("NAME", "INFRA", "RESOURCES", statusColumn, "AUTOSTOP", "LAUNCHED", "USER", "WORKSPACE", "HEAD_IP", "COMMAND", "LAST_EVENT")
+	t := newTable("NAME", "POOL", "INFRA", "RESOURCES", statusColumn, "AUTOSTOP", "LAUNCHED", "USER", "WORKSPACE", "HEAD_IP", "COMMAND", "LAST_EVENT")
 	for _, c := range clusters {
 		resources, autostop, headIP := c.ResourcesStr, "", ""
 		if verbose && c.ResourcesStrFull != "" {
@@ -158,8 +158,11 @@ func clusterTable(clusters []rest.Cluster, users, verbose bool) *table {
 		if len(c.NodeIPs) > 0 {
 			headIP = c.NodeIPs[0]
 		}
-		t.add(c.Name, c.Infra, resources, string(c.Status), autostop, ago(new(float64(c.LaunchedAt))),
+		t.add(c.Name, c.Pool, c.Infra, resources, string(c.Status), autostop, ago(new(float64(c.LaunchedAt))),
 			c.UserName, c.Workspace, headIP, truncate(c.LastUse, maxCommandWidth), c.LastEvent)
+	}
+	if !slices.ContainsFunc(clusters, func(c rest.Cluster) bool { return c.Pool != "" }) {
+		t.drop("POOL")
 	}
 	if verbose {
 		return t

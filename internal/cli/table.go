@@ -74,7 +74,7 @@ func (t *table) render(s screen) string {
 // statusColor covers clusters, jobs and requests, whose statuses share their words.
 func statusColor[S ~string](status S) color {
 	switch {
-	case status == "UP" || status == "SUCCEEDED":
+	case status == "UP" || status == "READY" || status == "SUCCEEDED":
 		return green
 	case strings.HasPrefix(string(status), "FAILED"):
 		return red

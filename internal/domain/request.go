@@ -110,8 +110,8 @@ type Params struct {
 	Hosts      []string   `json:"hosts,omitempty"`  // of the one pool that a teardown names; none means all
 	Force      bool       `json:"force,omitempty"`
 	InstallKey bool       `json:"install_key,omitempty"`
-	BlueGreen  bool `json:"blue_green,omitempty"`
-	Workers    *int `json:"workers,omitempty"` // of a worker pool, in place of what its task says
+	BlueGreen  bool       `json:"blue_green,omitempty"`
+	Workers    *int       `json:"workers,omitempty"`    // of a worker pool, in place of what its task says
 	Unattended bool       `json:"unattended,omitempty"` // no login may put a question to its owner
 	Sky        *SkyClient `json:"sky,omitempty"`
 }

@@ -12,7 +12,7 @@ type JobsLaunchBody struct {
 	Task string `json:"task"`
 	TaskSource
 	Name string `json:"name,omitempty"` // of the job; it wins over the file's
-	Pool string `json:"pool,omitempty"` // refused
+	Pool string `json:"pool,omitempty"` // the worker pool that it runs in
 	// NumJobs or Sweep (ours), whose entries are spelled as --sweep, makes it a sweep. The result is then [SweepLaunched].
 	NumJobs           *int     `json:"num_jobs,omitempty"`
 	Sweep             []string `json:"sweep,omitempty"`
@@ -90,6 +90,8 @@ type ManagedTask struct {
 	Accelerators         map[string]float64   `json:"accelerators"`
 	Priority             int                  `json:"priority"`
 	CurrentClusterName   *string              `json:"current_cluster_name"` // while it may hold nodes; `aloft ssh` reaches it
+	Pool                 *string              `json:"pool"`
+	PoolHash             *string              `json:"pool_hash"`
 	Entrypoint           string               `json:"entrypoint"`
 	RunTimestamp         string               `json:"run_timestamp"`
 	Execution            string               `json:"execution"` // serial or parallel
@@ -117,7 +119,7 @@ type JobsCancelBody struct {
 	Name     string `json:"name,omitempty"`
 	All      bool   `json:"all,omitempty"`
 	AllUsers bool   `json:"all_users,omitempty"`
-	Pool     string `json:"pool,omitempty"` // refused
+	Pool     string `json:"pool,omitempty"` // every unfinished job in this worker pool
 	Purge    bool   `json:"purge,omitempty"`
 }
 

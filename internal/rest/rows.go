@@ -15,6 +15,7 @@ func Clusters(clusters []domain.Cluster, title func(kind string) string) []Clust
 		row := Cluster{
 			Name: c.Name, Status: c.Status, LaunchedAt: c.LaunchedAt.Unix(), Autostop: -1, ClusterHash: c.ID, ClusterEverUp: c.EverUp,
 			UserHash: c.Owner.ID, UserName: c.Owner.Name, Workspace: c.Workspace, LastUse: c.LastUse, LastEvent: c.LastEvent, NodeIPs: []string{},
+			Pool: c.Pool.Name,
 		}
 		if c.Autostop.Enabled {
 			row.Autostop, row.ToDown = c.Autostop.IdleMinutes, c.Autostop.Down

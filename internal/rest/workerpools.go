@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/task"
 )
 
 // The ways in which an update replaces a pool's workers.
@@ -28,6 +29,14 @@ type WorkerPoolApplyBody struct {
 type WorkerPoolApplied struct {
 	Name    string `json:"name"`
 	Version int    `json:"version"`
+}
+
+// Notices returns what lists the notices of the job's file.
+func (b JobsLaunchBody) Notices() func(*task.File) []task.Notice {
+	if b.Pool != "" {
+		return (*task.File).PoolJobNotices
+	}
+	return (*task.File).JobNotices
 }
 
 // PoolNames is a list of names, which may also be written as one JSON string.
@@ -73,16 +82,16 @@ type WorkerPoolLogsBody struct {
 	Offset   *int64 `json:"offset,omitempty"`
 }
 
-// PoolStatus is how a worker pool stands, in SkyPilot's words.
-type PoolStatus string
+// WorkerPoolStatus is how a worker pool stands, in SkyPilot's words.
+type WorkerPoolStatus string
 
 // A pool is READY as soon as one worker is.
 const (
-	PoolStarting     PoolStatus = "REPLICA_INIT"
-	PoolReady        PoolStatus = "READY"
-	PoolEmpty        PoolStatus = "NO_REPLICA"
-	PoolFailed       PoolStatus = "FAILED"
-	PoolShuttingDown PoolStatus = "SHUTTING_DOWN"
+	WorkerPoolStarting     WorkerPoolStatus = "REPLICA_INIT"
+	WorkerPoolReady        WorkerPoolStatus = "READY"
+	WorkerPoolEmpty        WorkerPoolStatus = "NO_REPLICA"
+	WorkerPoolFailed       WorkerPoolStatus = "FAILED"
+	WorkerPoolShuttingDown WorkerPoolStatus = "SHUTTING_DOWN"
 )
 
 // WorkerStatus is how a worker stands, in SkyPilot's words. It may also be a [domain.WorkerFailure].
@@ -99,18 +108,18 @@ const (
 
 // WorkerPool is a row of /jobs/pool_status.
 type WorkerPool struct {
-	Name                string     `json:"name"`
-	Status              PoolStatus `json:"status"`
-	Version             int        `json:"version"`
-	ActiveVersions      []int      `json:"active_versions"` // of the workers that are ready
-	Uptime              int64      `json:"uptime"`          // when it was made, in seconds since the epoch
-	Policy              string     `json:"policy"`
-	RequestedResources  string     `json:"requested_resources_str"`
-	TargetWorkers       int        `json:"target_num_replicas"`
-	Workers             []Worker   `json:"replica_info"`
-	Pool                bool       `json:"pool"`                  // always true
-	Endpoint            *string    `json:"endpoint"`              // always null
-	LoadBalancingPolicy *string    `json:"load_balancing_policy"` // always null
+	Name                string           `json:"name"`
+	Status              WorkerPoolStatus `json:"status"`
+	Version             int              `json:"version"`
+	ActiveVersions      []int            `json:"active_versions"` // of the workers that are ready
+	Uptime              int64            `json:"uptime"`          // when it was made, in seconds since the epoch
+	Policy              string           `json:"policy"`
+	RequestedResources  string           `json:"requested_resources_str"`
+	TargetWorkers       int              `json:"target_num_replicas"`
+	Workers             []Worker         `json:"replica_info"`
+	Pool                bool             `json:"pool"`                  // always true
+	Endpoint            *string          `json:"endpoint"`              // always null
+	LoadBalancingPolicy *string          `json:"load_balancing_policy"` // always null
 	// The rest are ours.
 	Hash        string `json:"pool_hash"`
 	UserName    string `json:"user_name"`
@@ -137,7 +146,7 @@ type Worker struct {
 // WorkerPoolRow returns a row of /jobs/pool_status. Only with details does it hold the words of sites and scripts.
 func WorkerPoolRow(p domain.WorkerPool, workers []domain.Worker, waiting int, details bool) WorkerPool {
 	row := WorkerPool{
-		Name: p.Name, Status: PoolEmpty, Version: p.Version, ActiveVersions: []int{}, Uptime: p.CreatedAt.Unix(), Policy: p.Scaling.String(),
+		Name: p.Name, Status: WorkerPoolEmpty, Version: p.Version, ActiveVersions: []int{}, Uptime: p.CreatedAt.Unix(), Policy: p.Scaling.String(),
 		RequestedResources: p.Resources, TargetWorkers: p.Course.Target, Workers: []Worker{}, Pool: true,
 		Hash: p.ID, UserName: p.Owner.Name, Workspace: p.Workspace, WaitingJobs: waiting,
 	}
@@ -153,13 +162,13 @@ func WorkerPoolRow(p domain.WorkerPool, workers []domain.Worker, waiting int, de
 	}
 	switch {
 	case p.Closing:
-		row.Status = PoolShuttingDown
+		row.Status = WorkerPoolShuttingDown
 	case len(row.ActiveVersions) > 0:
-		row.Status = PoolReady
+		row.Status = WorkerPoolReady
 	case p.Course.GaveUp():
-		row.Status = PoolFailed
+		row.Status = WorkerPoolFailed
 	case p.Course.Target > 0:
-		row.Status = PoolStarting
+		row.Status = WorkerPoolStarting
 	}
 	if details {
 		row.Failure = p.Course.Failure

@@ -23,7 +23,7 @@ type TaskQuery struct {
 	Statuses     []domain.TaskStatus
 	// These match part of the job's, the workspace's and the user's name.
 	Name, Workspace, User string
-	Pool string // likewise, of its worker pool's
+	Pool                  string // likewise, of its worker pool's
 	// Infra is where a task runs or last ran: a kind, perhaps with its site, perhaps with its zone.
 	Infra string
 	// Fold makes one row of each sweep, unless Infra or JobIDs is set. It is the first task of its first member.

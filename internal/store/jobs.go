@@ -180,6 +180,7 @@ func (t *tx) changeJob(a domain.Allocation, c domain.JobChange) {
 		if a.PoolID == "" {
 			t.stirManager(a.ClusterID)
 		}
+		t.touchBorrower(a, c.Job)
 	case c.Status == domain.JobPending:
 		t.exec(`UPDATE cluster_jobs SET status = $4`+job, a.ClusterID, c.Job, a.ID, c.Status)
 	default:

@@ -165,14 +165,15 @@ func (s *Store) Withdraw(ctx context.Context, held domain.Allocation, run domain
 	})
 }
 
-// touchBorrower tells those who read a managed job's output that a job on a worker has more.
+// touchBorrower tells those who read a managed job's output, or a worker's log, that a job on a worker has more.
 func (t *tx) touchBorrower(a domain.Allocation, clusterJob int) {
 	if a.PoolID == "" {
 		return
 	}
-	jobs, err := all(t, itself[int], `SELECT managed_job FROM cluster_jobs WHERE cluster_id = $1 AND id = $2 AND managed_job > 0`, a.ClusterID, clusterJob)
-	if t.check(err); len(jobs) > 0 {
-		t.touch(LogTopic(domain.ManagedLog(jobs[0])))
+	found, err := all(t, func(r *domain.Request) []any { return []any{&r.ID, &r.JobID} },
+		`SELECT request_id, managed_job FROM cluster_jobs WHERE cluster_id = $1 AND id = $2`, a.ClusterID, clusterJob)
+	if t.check(err); len(found) > 0 {
+		t.touch(LogTopic(found[0].Log()))
 	}
 }
 

@@ -111,6 +111,9 @@ func (s *Store) AdmitJob(ctx context.Context, a Admission, job domain.ManagedJob
 			t.count(job.ID, i, +1)
 			t.addJobEvent(job.ID, i, "", "Submitted by "+r.Owner.Name+".")
 		}
+		if job.Pool.ID != "" {
+			return t.joinPool(job, r)
+		}
 		t.touch(WorkTopic)
 		return nil
 	})

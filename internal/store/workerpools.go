@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/rest"
 )
 
 // WorkerPoolsTopic changes when a worker pool begins or ends.
@@ -153,19 +155,29 @@ func (s *Store) CloseWorkerPools(ctx context.Context, a Admission, pools []domai
 	})
 }
 
-// joinPool refuses a new job that its pool would never run.
-func (t *tx) joinPool(job domain.ManagedJob) error {
-	pool, err := workerPoolByID(t, job.Pool.ID)
+// joinPool has a new job wait for its pool at once. Its fit is known, so its request has nothing to check, and is recorded as finished.
+func (t *tx) joinPool(job domain.ManagedJob, r *domain.Request) (err error) {
+	t.exec(`UPDATE managed_jobs SET state = $2 WHERE id = $1`, job.ID, domain.ScheduleWaiting)
+	t.touch(WorkerPoolTopic(job.Pool.ID))
+	r.Status, r.FinishedAt = domain.RequestSucceeded, t.now
+	r.Result, err = json.Marshal(rest.JobLaunched{JobID: job.ID, Status: domain.TaskPending})
+	return cmp.Or(err, t.poolTakesJobs(job.Pool.ID))
+}
+
+// poolTakesJobs fails for a pool that would never run a new job.
+func (t *tx) poolTakesJobs(id string) error {
+	pool, err := workerPoolByID(t, id)
 	switch {
 	case err != nil:
 		return err
 	case pool.Closing:
 		return errClosing(pool)
-	case pool.Course.GaveUp() && !t.exec(`UPDATE pool_workers SET state = state WHERE pool_id = $1 AND ended_at = 0 AND state = $2`, pool.ID, domain.WorkerReady):
-		return domain.Errorf(domain.ErrUnavailable, "%s", gaveUp(pool.Name, pool.Course))
+	case !pool.Course.GaveUp():
+		return nil
 	}
-	t.touch(WorkerPoolTopic(pool.ID))
-	return nil
+	ready, err := all(t, itself[int], `SELECT number FROM pool_workers WHERE pool_id = $1 AND ended_at = 0 AND state = $2`, id, domain.WorkerReady)
+	_, err = first(ready, err, domain.Errorf(domain.ErrUnavailable, "%s", gaveUp(pool.Name, pool.Course)))
+	return err
 }
 
 func gaveUp(name string, c domain.Course) string {

@@ -9,6 +9,7 @@ package task
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -127,12 +128,21 @@ type Volume struct {
 
 // Pool makes a task the description of a pool's workers. Zero means not given.
 type Pool struct {
-	Workers               int `json:"workers,omitempty"`
-	MinWorkers            int `json:"min_workers,omitempty"`
-	MaxWorkers            int `json:"max_workers,omitempty"`
-	QueueLengthThreshold  int `json:"queue_length_threshold,omitempty"`
+	Workers               int  `json:"workers,omitempty"`
+	MinWorkers            int  `json:"min_workers,omitempty"`
+	MaxWorkers            int  `json:"max_workers,omitempty"`
+	QueueLengthThreshold  int  `json:"queue_length_threshold,omitempty"`
 	UpscaleDelaySeconds   *int `json:"upscale_delay_seconds,omitempty"`
 	DownscaleDelaySeconds *int `json:"downscale_delay_seconds,omitempty"`
+}
+
+// Requested sums up a task's first choice as SkyPilot does: "2x[H100:8]".
+func (t *Task) Requested() string {
+	each := "CPU:" + cmp.Or(t.Candidates[0].CPUs.String(), "1+")
+	if gpus := t.Candidates[0].Accelerator; gpus != nil {
+		each = gpus.String()
+	}
+	return fmt.Sprintf("%dx[%s]", t.NumNodes, each)
 }
 
 // MissingVars returns an error that names every unset env and secret and the

@@ -58,7 +58,9 @@ func NewFloor(workers []domain.Worker) *Floor {
 		f.rooms = append(f.rooms, r)
 	}
 	// The newest version first, and then the oldest worker, so that the others fall idle and can go.
-	slices.SortFunc(f.rooms, func(a, b *room) int { return cmp.Or(b.worker.Version-a.worker.Version, a.worker.Number-b.worker.Number) })
+	slices.SortFunc(f.rooms, func(a, b *room) int {
+		return cmp.Or(b.worker.Version-a.worker.Version, a.worker.Number-b.worker.Number)
+	})
 	return f
 }
 

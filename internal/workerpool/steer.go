@@ -213,7 +213,9 @@ func (h *helm) roll() {
 	case len(old) == 0:
 	case h.Pool.BlueGreen && keep > 0:
 		keep = target
-	case keep > 0 && count(fresh, func(w *domain.Worker) bool { return !isReady(w) && !w.HasNodes() && h.due(w.CreatedAt.Add(RollPatience)) }) > 0:
+	case keep > 0 && count(fresh, func(w *domain.Worker) bool {
+		return !isReady(w) && !w.HasNodes() && h.due(w.CreatedAt.Add(RollPatience))
+	}) > 0:
 		keep-- // there may be no room for one more
 	}
 	h.trim(old, min(keep, count(old, isReady)), replaced)

@@ -60,10 +60,10 @@ type Head struct {
 	hooks   hooks
 	chores  []<-chan struct{} // each closed when a hook or callback that the cluster's end waits for is over
 	// fate is what befell a node, and so ends the cluster. It is empty if nothing did.
-	fate  domain.EndCause
+	fate domain.EndCause
 	// expiry says why no managed job may start any more, once the time limit is near.
 	expiry string
-	spent []lasting.Attempt // those that have ended for good
+	spent  []lasting.Attempt // those that have ended for good
 }
 
 // New returns the head of a cluster whose first node is local. If steps is not nil,

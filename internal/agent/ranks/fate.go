@@ -20,7 +20,7 @@ import (
 // longest if it looks like a death by signal.
 const (
 	signalWindow    = 3 * time.Millisecond
-	briefWindow = 20 * time.Millisecond
+	briefWindow     = 20 * time.Millisecond
 	schedulerWindow = 250 * time.Millisecond
 	suspectWindow   = time.Second
 )

@@ -36,7 +36,7 @@ type Demand struct {
 	CPUs  float64 // per node
 	GPUs  float64 // per node: below 1 a share of one GPU, above 1 rounded up
 	Setup bool    // once started, it holds later jobs back until [Scheduler.SetupDone]
-	Slots []Slot // where it must run; empty is anywhere
+	Slots []Slot  // where it must run; empty is anywhere
 }
 
 // Slot is a job's place on one node.
