@@ -46,3 +46,9 @@ func (w *World) Story(job int) string {
 	}
 	return strings.Join(lines, "\n")
 }
+
+// WorkerPool is a pool's row of `aloft jobs pool status`.
+func (w *World) WorkerPool(name string) rest.WorkerPool {
+	w.T.Helper()
+	return JSON[[]rest.WorkerPool](w, "jobs", "pool", "status", name)[0]
+}
