@@ -102,7 +102,7 @@ func (a *Activities) poolStanding(ctx context.Context, job, index int) (s standi
 		index = max(0, slices.IndexFunc(s.job.Tasks, func(t domain.ManagedTask) bool { return !t.Status.Finished() }))
 	}
 	s.task = s.job.Tasks[index]
-	s.spec, err = a.Store.Task(ctx, s.task.SpecID)
+	s.spec, err = a.Store.TaskOf(ctx, s.job, s.task)
 	return s, err
 }
 

@@ -158,7 +158,7 @@ func (s *server) managedToCancel(ctx context.Context, user domain.User, body res
 		if err != nil || body.Purge && user.Role != domain.RoleAdmin {
 			return nil, cmp.Or[error](err, errPurgeJob)
 		}
-		return s.Store.ManagedJobIDs(ctx, store.ManagedFilter{Pool: pool.ID, Open: true})
+		return s.Store.ManagedJobIDs(ctx, store.ManagedFilter{Pool: pool.ID, Open: true, Whole: true})
 	case body.Pool != "", all && (body.Name != "" || len(body.JobIDs) > 0), body.Name != "" && len(body.JobIDs) > 0, !all && body.Name == "" && len(body.JobIDs) == 0:
 		return nil, invalid("give exactly one of job_ids, name, pool, and all or all_users")
 	case body.AllUsers && user.Role != domain.RoleAdmin:

@@ -75,7 +75,7 @@ func (s *Store) Deal(ctx context.Context, pool domain.PoolRef, rulings []Ruling,
 			}
 			t.check(t.grant(g))
 		}
-		t.touch(WorkerPoolTopic(pool.ID))
+		t.touch(WorkerPoolTopic(pool.ID), AdmissionTopic) // a sweep may let more members go
 		return err
 	})
 }

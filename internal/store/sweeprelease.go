@@ -82,6 +82,9 @@ func (t *tx) release(f flow) {
 	t.check(err)
 	var tasks int
 	t.check(t.row(`SELECT COUNT(*) FROM managed_tasks WHERE job_id = $1`, f.sweep+1).Scan(&tasks))
+	if len(members) > 0 && f.pooled {
+		t.touch(WorkerPoolTopic(members[0].Pool.ID))
+	}
 	for _, job := range members {
 		reason := fmt.Sprintf("Its turn has come, as rank %d of sweep %d.", job.Member.Rank, f.sweep)
 		if job.Member.RetryOf != 0 {

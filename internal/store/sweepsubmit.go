@@ -76,6 +76,11 @@ func (t *tx) takeIDs(n int) (id int, err error) {
 
 // addMembers adds the jobs that a request names. with defines places: for each job its place among these, its rank and what it retries.
 func (s *Store) addMembers(t *tx, r domain.Request, job domain.ManagedJob, specs []*Spec, with string) error {
+	if job.Pool.ID != "" {
+		if err := t.poolTakesJobs(job.Pool.ID); err != nil {
+			return err
+		}
+	}
 	sweep, lead, size := r.Params.Sweep, r.Params.JobIDs[0], r.Params.Members
 	t.exec(with+` INSERT INTO managed_jobs (id, uid, name, owner, workspace, priority, parallel, hold, command, submitted_at, request_id,
 			pool_id, pool, sweep_id, member_rank, retry_of, state, standing)

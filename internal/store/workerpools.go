@@ -170,6 +170,8 @@ func (t *tx) poolTakesJobs(id string) error {
 	switch {
 	case err != nil:
 		return err
+	case !pool.EndedAt.IsZero():
+		return domain.Errorf(domain.ErrNotFound, "pool %s has been taken down; apply it again, and launch the job anew", pool.Name)
 	case pool.Closing:
 		return errClosing(pool)
 	case !pool.Course.GaveUp():
