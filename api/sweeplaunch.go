@@ -77,6 +77,9 @@ func (s *server) retrySweep(c echo.Context, body rest.RetryBody) error {
 		return err
 	}
 	a.Request.Workspace = job.Workspace
+	if job.Tasks, err = s.Store.LastingTasks(ctx, sweep.ID); err != nil {
+		return err
+	}
 	specs, err := s.storedAgain(ctx, &a, job)
 	if err != nil {
 		return err
@@ -100,7 +103,7 @@ func (s *server) storedAgain(ctx context.Context, a *store.Admission, job domain
 		if err != nil {
 			return nil, err
 		} else if len(spec.Task.Candidates) == 0 {
-			return nil, invalid("the task of sweep %d has expired, with its files; launch it again", a.Sweep.ID)
+			return nil, invalid("the task of sweep %d has expired, as api_server.tasks_retention_hours says; launch it again", a.Sweep.ID)
 		}
 		specs, tasks = append(specs, spec), append(tasks, spec.Task)
 	}

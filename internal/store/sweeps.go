@@ -104,6 +104,19 @@ func (s *Store) Members(ctx context.Context, q MemberQuery) (jobs []domain.Manag
 	return jobs, err
 }
 
+// LastingTasks returns the tasks of a sweep's earliest member whose stored task has not expired, or else of its first.
+// Each retry stores them anew, so they last as long as any member needs them.
+func (s *Store) LastingTasks(ctx context.Context, sweep int) ([]domain.ManagedTask, error) {
+	db := s.read(ctx)
+	ids, err := all(db, itself[int], `SELECT COALESCE(MIN(m.id), CAST($1 AS BIGINT) + 1) FROM managed_jobs m JOIN managed_tasks t ON t.job_id = m.id AND t.position = 0
+		JOIN tasks k ON k.id = t.task_id WHERE `+ofSweep+`$1 AND NOT k.expired`, sweep)
+	if err != nil {
+		return nil, err
+	}
+	job, err := managedJob(db, ids[0])
+	return job.Tasks, err
+}
+
 // TaskOf returns one of a managed job's tasks as the job runs it: with a member's variables.
 func (s *Store) TaskOf(ctx context.Context, job domain.ManagedJob, task domain.ManagedTask) (*Spec, error) {
 	spec, err := s.Task(ctx, task.SpecID)

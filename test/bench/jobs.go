@@ -26,6 +26,7 @@ var jobs = []benchmark{
 	{"jobs-submit", submitAndRecover},
 	{"jobs-rate", shortJobs},
 	{"jobs-queue", queuePage},
+	{"sweep", largeSweep},
 	{"scale-real", realScale},
 	{"scale-simulated", simulatedScale},
 }
@@ -146,7 +147,7 @@ func copyJob(s *session, path string, count int) {
 		INSERT INTO managed_jobs SELECT * FROM jobs;
 		INSERT INTO managed_tasks SELECT * FROM copies;
 		DELETE FROM task_counts;
-		INSERT INTO task_counts SELECT owner, workspace, status, COUNT(*) FROM managed_tasks GROUP BY 1, 2, 3;
+		INSERT INTO task_counts (owner, workspace, status, tasks) SELECT owner, workspace, status, COUNT(*) FROM managed_tasks GROUP BY 1, 2, 3;
 		UPDATE installation SET job_count = (SELECT MAX(id) FROM managed_jobs)`)
 	require.NoError(s, err)
 }

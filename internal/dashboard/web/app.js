@@ -12,6 +12,7 @@ const page = (name) => () => import(`./pages/${name}.js`);
 addRoute('', page('jobs'));
 addRoute('jobs', page('jobs'));
 addRoute('jobs/:id', page('job'));
+addRoute('jobs/sweeps/:id', page('sweep'));
 addRoute('clusters', page('clusters'));
 addRoute('clusters/:name', page('cluster'));
 addRoute('infra', page('infra'));

@@ -76,6 +76,8 @@ func TestASiteThatEnforcesAccounts(t *testing.T) {
 		})
 	})
 
+	t.Run("a sweep stays inside the submit limit, in order", sweepUnderASubmitLimit)
+
 	t.Run("a job is warned of a time limit that only its QoS sets", func(t *testing.T) {
 		l := sharingLab(t, site.PortKey)
 		longer := l.partition("c[1-3]", "MaxTime=60")

@@ -53,6 +53,8 @@ function summary(job) {
   return card({ class: 'job-summary' }, story(job), facts([
     ['User', task.user_name],
     ['Workspace', task.workspace],
+    ['Sweep', task.member && h('a', { href: href('jobs', 'sweeps', task.member.sweep_id) }, `#${task.member.sweep_id}, rank ${task.member.rank}`)],
+    ['Values', Object.entries(task.member?.values ?? {}).map((pair) => pair.join('=')).join(' ')],
     ['Resources', several ? count(job.tasks.length, 'task') : h('span', { title: task.cluster_resources }, task.resources)],
     ['Submitted', ago(task.submitted_at)],
     ['Run time', job.tasks.some((t) => t.start_at) && duration(sum('job_duration'))],

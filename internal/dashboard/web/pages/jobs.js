@@ -1,26 +1,19 @@
 // The list of managed jobs. The server filters, sorts, counts and pages it, and the address holds the choices.
 import { get, post } from '../lib/api.js';
 import { h, patch } from '../lib/dom.js';
-import { ago, duration } from '../lib/format.js';
+import { ago, duration, number } from '../lib/format.js';
 import { checkbox, searchBox } from '../lib/forms.js';
 import { live } from '../lib/live.js';
 import { href, navigate, setQuery } from '../lib/router.js';
 import { mayRead, me } from '../lib/session.js';
 import { empty } from '../lib/states.js';
 import { pager, table } from '../lib/table.js';
-import { badge, card, choices, pageHead, toneOf } from '../lib/ui.js';
+import { badge, card, pageHead } from '../lib/ui.js';
+import { details, groups, progress, statusChoices, tally } from './job/statuses.js';
 
 const size = 50;
 const filters = ['status', 'name', 'user', 'workspace', 'infra', 'mine'];
 const sorts = ['job_id', 'name', 'status', 'user', 'workspace', 'duration', 'recoveries'];
-const groups = {
-  running: { label: 'Running', statuses: ['RUNNING'] },
-  waiting: { label: 'Waiting', statuses: ['PENDING', 'STARTING'] },
-  recovering: { label: 'Recovering', statuses: ['RECOVERING'] },
-  succeeded: { label: 'Succeeded', statuses: ['SUCCEEDED'] },
-  failed: { label: 'Failed', statuses: ['FAILED', 'FAILED_SETUP', 'FAILED_PRECHECKS', 'FAILED_NO_RESOURCE', 'FAILED_CONTROLLER'] },
-  cancelled: { label: 'Cancelled', statuses: ['CANCELLED', 'CANCELLING'] },
-};
 
 /** The choices in an address, with whatever makes no sense left out. */
 function readState(query) {
@@ -37,24 +30,23 @@ function readState(query) {
 
 const load = (state, signal) => post('/jobs/queue/v2', {
   all_users: !state.mine, statuses: groups[state.status]?.statuses, name_match: state.name, user_match: state.mine ? '' : state.user,
-  workspace_match: state.workspace, infra: state.infra, sort_by: state.sort, sort_order: state.order, limit: size, page: state.page || 1,
+  workspace_match: state.workspace, infra: state.infra, sort_by: state.sort, sort_order: state.order, fold: true, limit: size, page: state.page || 1,
 }, { signal });
 
 function name(row) {
-  const title = mayRead(row) ? h('a', { class: 'row-link', href: href('jobs', row.job_id), title: row.job_name }, row.job_name)
+  const title = mayRead(row) ? h('a', { class: 'row-link', href: row.sweep ? href('jobs', 'sweeps', row.job_id) : href('jobs', row.job_id), title: row.job_name }, row.job_name)
     : h('span', { title: `Only ${row.user_name} and admins can open this job` }, row.job_name);
+  if (row.sweep) return h('div', { class: 'job-name' }, title, h('span', { class: 'muted' }, ` × ${number(row.sweep.size)}`));
   return h('div', { class: 'job-name' }, title, row.task_name !== row.job_name && h('span', { class: 'muted', title: row.task_name }, ` / ${row.task_name}`));
 }
 
-// What a job that is well says of itself repeats its row.
-const details = (row) => row.status !== 'SUCCEEDED' && !/^Attempt \d+ runs on /.test(row.details)
-  && h('span', { class: 'muted', title: row.details }, row.details.replace(/^Attempt \d+ ended: /, ''));
+const tallied = ({ sweep, details: why }) => h('span', { class: 'sweep-tally muted', title: `${tally(sweep.counts)}. ${why}` }, progress(sweep.counts), tally(sweep.counts));
 
 const columns = (rows, state) => [
   { label: 'ID', sort: 'job_id', descending: true, class: 'num', cell: (row) => h('span', { class: 'muted' }, row.job_id) },
   { label: 'Name', sort: 'name', clip: 'name', cell: name },
   { label: 'Status', sort: 'status', cell: (row) => badge(row.status) },
-  { label: 'Details', class: 'wide', clip: 'long', cell: details },
+  { label: 'Details', class: 'wide', clip: 'long', cell: (row) => (row.sweep ? tallied(row) : details(row)) },
   { label: 'User', sort: 'user', class: 'wide', clip: 'short', cell: (row) => row.user_name },
   (state.workspace || state.sort === 'workspace' || rows.some((row) => row.workspace !== 'default'))
     && { label: 'Workspace', sort: 'workspace', class: 'wide', clip: 'short', cell: (row) => row.workspace },
@@ -64,13 +56,6 @@ const columns = (rows, state) => [
   { label: 'Ran', sort: 'duration', descending: true, class: 'num', cell: (row) => (row.start_at ? duration(row.job_duration) : h('span', { class: 'muted' }, '–')) },
   { label: 'Submitted', class: 'num wide', cell: (row) => ago(row.submitted_at) },
 ];
-
-function statusChoices(counts, state, change) {
-  const sum = (statuses) => statuses.reduce((total, status) => total + (counts[status] ?? 0), 0);
-  const options = Object.entries(groups).map(([value, { label, statuses }]) => (
-    { value, label, count: sum(statuses), tone: toneOf(statuses.at(value === 'waiting' ? -1 : 0)) }));
-  return choices('Status', [{ value: '', label: 'All', count: sum(Object.keys(counts)) }, ...options], state.status, (status) => change({ status }));
-}
 
 function nothing(found, state, change) {
   if (found.total > 0) return empty('The list ends before this page', 'Go back to its start.', h('button', { onclick: () => change({}) }, 'First page'));
@@ -117,7 +102,7 @@ export default function jobs({ root, query, signal }) {
   const view = live({
     signal,
     load: (mine) => load(state, mine),
-    draw: (found) => [statusChoices(found.status_counts, state, change), list(found, state, change)],
+    draw: (found) => [statusChoices(found.status_counts, state.status, (status) => change({ status })), list(found, state, change)],
   });
   root.append(
     pageHead({ title: 'Jobs', actions: me.canAct && h('a', { class: 'button primary', href: href('launch') }, 'Launch a job') }),
