@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/domain"
 )
 
@@ -182,4 +183,22 @@ func TestAFoldedQueueFiltersSortsAndPages(t *testing.T) {
 	for _, key := range TaskSortKeys() {
 		require.ElementsMatch(t, []int{a, b, open, ended}, list(TaskQuery{SortBy: key}), key)
 	}
+}
+
+func TestASweepsTaskLastsAsLongAsAMemberNeedsIt(t *testing.T) {
+	s := newStage(t)
+	id := s.submitSweep(s.users[0], 2, 0, 1)
+	lasting := func() string {
+		s.expire(time.Hour, config.Ages{})
+		return must(s.Task(s.ctx, must(s.LastingTasks(s.ctx, id))[0].SpecID)).Task.Run
+	}
+	s.cancel(id + 1)
+	require.Equal(t, "train", lasting(), "for the one that is held")
+	s.cancel(id + 2)
+	job, specs := sweptJob(1)
+	must(s.RetrySweep(s.ctx, s.sweepAdmission(s.users[0], domain.Sweep{ID: id}), true, job, specs))
+	require.Equal(t, "train", lasting(), "for the retries")
+	_, _, err := s.CancelSweep(s.ctx, id, s.users[0])
+	s.ok(err)
+	require.Empty(t, lasting())
 }

@@ -19,7 +19,12 @@ func sweepUnderASubmitLimit(t *testing.T) {
 	l := sharingLab(t, site.PortKey)
 	l.Config("slurm: {call_budget: {per_minute: 300, burst: 3}, sbatch_options: {account: lab, qos: " + l.enrol("MaxSubmitJobsPerUser=2") + "}}\n")
 	l.wrapSbatch("echo \"$*\" >>~/asked\nexec /usr/bin/sbatch \"$@\"\n")
-	asked := func() []string { return regexp.MustCompile(`grid-\d`).FindAllString(l.read("asked"), -1) }
+	asked := func() (jobs []string) {
+		for _, call := range regexp.MustCompile(`--job-name=(grid-\d)`).FindAllStringSubmatch(l.read("asked"), -1) {
+			jobs = append(jobs, call[1])
+		}
+		return jobs
+	}
 
 	id := l.SubmitSweep("-n", "grid", "--infra", "slurm/hpc/main", "--num-jobs", "5", awaitGo)
 	l.AwaitMember(id, 0, domain.TaskRunning)
