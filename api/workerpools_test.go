@@ -10,7 +10,7 @@ import (
 )
 
 // giveWorkerPool makes a pool of one worker with 2 CPUs, which is never launched.
-func (l *lab) giveWorkerPool(owner, name string) {
+func (l *lab) giveWorkerPool(owner, name string) domain.WorkerPool {
 	ctx, r := l.t.Context(), l.newRequest(owner, domain.RequestWorkerPoolApply)
 	r.Params.Names = []string{name}
 	r = must(l.Store.Admit(ctx, store.Admission{Request: r, Spec: &store.Spec{}}))
@@ -18,7 +18,7 @@ func (l *lab) giveWorkerPool(owner, name string) {
 		Scaling: domain.Scaling{Min: 1, Max: 1}, Shapes: []domain.Placement{{Kind: "batch", Site: "hpc", Nodes: 1, CPUs: 2, MemoryGB: 4}},
 	}))
 	require.NoError(l.t, l.Store.Finish(ctx, r.ID, nil, nil))
-	must(l.Store.SteerWorkerPool(ctx, pool.ID))
+	return pool
 }
 
 func workerPoolProbes(l *lab) map[string]probe {
@@ -33,7 +33,7 @@ func workerPoolProbes(l *lab) map[string]probe {
 func TestOnlyItsOwnerRunsAnythingInAWorkerPool(t *testing.T) {
 	t.Parallel()
 	l := newLab(t)
-	l.giveWorkerPool("bob", "crew")
+	must(l.Store.SteerWorkerPool(t.Context(), l.giveWorkerPool("bob", "crew").ID))
 	const job = `{"pool": "crew", "task": "run: ls"}`
 	for _, other := range []string{"eve", "ada"} {
 		l.gets(403, other, "POST /jobs/launch", job)

@@ -24,7 +24,7 @@ type benchmark struct {
 	run  func(*session)
 }
 
-var suites = [][]benchmark{local, team, jobs, slurm, kube, pool, production, dashboard}
+var suites = [][]benchmark{local, team, jobs, workerPools, slurm, kube, pool, production, dashboard}
 
 func main() {
 	playRole(os.Args[1:])

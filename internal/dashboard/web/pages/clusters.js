@@ -14,7 +14,7 @@ import { autostopOf, sizeOf } from './cluster/words.js';
 const size = 50;
 const launch = `${href('launch')}?as=cluster`;
 const statuses = ['UP', 'INIT', 'STOPPED'];
-const searched = ['name', 'infra', 'user_name', 'workspace', 'resources_str'];
+const searched = ['name', 'pool', 'infra', 'user_name', 'workspace', 'resources_str'];
 
 function latest(c) {
   const text = c.notice || c.last_event;
@@ -24,6 +24,7 @@ function latest(c) {
 const columns = (rows, everyone) => [
   { label: 'Name', sort: 'name', clip: 'name', cell: (c) => (mayRead(c) ? h('a', { class: 'row-link', href: href('clusters', c.name) }, c.name) : h('span', { title: `Only ${c.user_name} and admins can open this cluster` }, c.name)) },
   { label: 'Status', sort: 'status', cell: (c) => badge(c.status) },
+  rows.some((c) => c.pool) && { label: 'Pool', sort: 'pool', class: 'wide', clip: 'short', cell: (c) => c.pool || '–' },
   everyone && { label: 'User', sort: 'user_name', class: 'wide', clip: 'short', cell: (c) => c.user_name },
   rows.some((c) => c.workspace !== 'default') && { label: 'Workspace', sort: 'workspace', class: 'wide', clip: 'short', cell: (c) => c.workspace },
   { label: 'Infra', sort: 'infra', clip: 'short', cell: (c) => c.infra || '–' },

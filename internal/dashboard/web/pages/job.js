@@ -55,6 +55,7 @@ function summary(job) {
     ['Workspace', task.workspace],
     ['Sweep', task.member && h('a', { href: href('jobs', 'sweeps', task.member.sweep_id) }, `#${task.member.sweep_id}, rank ${task.member.rank}`)],
     ['Values', Object.entries(task.member?.values ?? {}).map((pair) => pair.join('=')).join(' ')],
+    ['Pool', task.pool && (task.current_cluster_name ? h('a', { href: href('clusters', task.current_cluster_name), title: 'Open its worker' }, task.pool) : task.pool)],
     ['Resources', several ? count(job.tasks.length, 'task') : h('span', { title: task.cluster_resources }, task.resources)],
     ['Submitted', ago(task.submitted_at)],
     ['Run time', job.tasks.some((t) => t.start_at) && duration(sum('job_duration'))],

@@ -8,7 +8,7 @@ import { href } from '../../lib/router.js';
 import { isMine, me } from '../../lib/session.js';
 
 /** A managed job's cluster takes no orders. */
-export const takesOrders = (c) => me.canAct && !c.job_id && c.status !== 'TERMINATED';
+export const takesOrders = (c) => me.canAct && !c.job_id && !c.pool && c.status !== 'TERMINATED';
 
 /** Orders go by name, so this makes sure that the name has not passed to another cluster. */
 async function stillNamed(c) {
@@ -32,7 +32,7 @@ const whose = (c) => (isMine(c) ? '' : `It belongs to ${c.user_name}. `);
 
 const down = (c) => change(c, {
   title: `Take ${c.name} down?`, action: 'Take it down', danger: true, dismiss: 'Keep it',
-  text: `${whose(c)}Its jobs are cancelled, its nodes given back and its files deleted. Its logs stay.`,
+  text: `${whose(c)}Its jobs are cancelled, its nodes given back and its files deleted. Its logs stay.${c.pool ? ` Pool ${c.pool} then replaces it, and runs those jobs again.` : ''}`,
 }, '/down', `Taking ${c.name} down`, `${c.name} is down.`);
 
 const stop = (c) => change(c, {
@@ -63,6 +63,7 @@ export const cancelJob = (c, job) => ask({
 
 export function actions(c) {
   if (c.job_id) return h('a', { class: 'button', href: href('jobs', c.job_id) }, `Job ${c.job_id}`);
+  if (c.pool && me.canAct && c.status !== 'TERMINATED') return h('button', { class: 'danger', onclick: () => down(c) }, 'Take down');
   const button = (label, act, props) => h('button', { 'data-key': label, onclick: () => act(c), ...props }, label);
   return takesOrders(c) && [
     c.status === 'UP' && button('Autostop', autostop),

@@ -25,7 +25,7 @@ function doing(c, jobs) {
   if (running.length) return `${running[0].status === 'RUNNING' ? 'Running' : 'Setting up'} job ${running[0].job_id}${running[0].job_name ? `, ${running[0].job_name}` : ''}.${queue}`;
   if (waiting) return `Starting.${queue}`;
   const idle = now() - Math.max(c.launched_at, ...jobs.map((job) => job.end_at ?? 0));
-  return `No job${idle < 60 ? ' is running' : ` has run for ${duration(idle - (idle % 60))}`}.${c.autostop < 0 && !c.job_id ? ' Autostop is off, so it holds its nodes until someone gives them back.' : ''}`;
+  return `No job${idle < 60 ? ' is running' : ` has run for ${duration(idle - (idle % 60))}`}.${c.autostop < 0 && !c.job_id && !c.pool ? ' Autostop is off, so it holds its nodes until someone gives them back.' : ''}`;
 }
 
 export const overview = (c, jobs) => card({ 'aria-label': 'Overview', class: 'cluster-facts' },
@@ -33,7 +33,7 @@ export const overview = (c, jobs) => card({ 'aria-label': 'Overview', class: 'cl
   h('div', { class: 'cluster-doing' }, h('p', null, h('strong', null, prose(doing(c, jobs)))), canEnter(c) && copyable(`aloft ssh ${/^(up|down|status|drain)$/.test(c.name) ? '--cluster ' : ''}${c.name}`)),
   facts([
     ['Infrastructure', c.infra && `${c.infra}${c.site_handle ? `, job ${c.site_handle}` : ''}`], ['Size', sizeOf(c)], ['User', c.user_name], ['Workspace', c.workspace],
-    ['Launched', ago(c.launched_at)], c.status === 'UP' && !c.job_id && ['Autostop', autostopOf(c)],
+    ['Worker of pool', c.pool || undefined], ['Launched', ago(c.launched_at)], c.status === 'UP' && !c.job_id && !c.pool && ['Autostop', autostopOf(c)],
   ]));
 
 export function queue(c, jobs, shown, show) {
@@ -54,7 +54,7 @@ export function queue(c, jobs, shown, show) {
   const rows = jobs.filter((job, i) => i < most || unfinished(job));
   return card({ title: 'Jobs', flush: true, class: 'cluster-jobs', beside: rows.length < jobs.length && h('small', null, prose(`The latest ${most}; \`aloft queue ${c.name}\` lists more.`)) }, jobs.length
     ? scrolling('Jobs', table({ label: 'Jobs', columns, rows, key: (job) => job.job_id }))
-    : empty('No jobs', canEnter(c) && !c.job_id ? `Run one with \`aloft exec ${c.name} task.yaml\`.` : 'The launch log below says how far it has come.'));
+    : empty('No jobs', canEnter(c) && !c.job_id && !c.pool ? `Run one with \`aloft exec ${c.name} task.yaml\`.` : 'The launch log below says how far it has come.'));
 }
 
 const phaseLooks = {

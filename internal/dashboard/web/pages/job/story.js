@@ -44,7 +44,7 @@ function headline(job, task) {
     case 'STARTING': return `${hasNodes(task) ? 'Starting' : 'Waiting for nodes'}${waited(task, job.now)}`;
     case 'RUNNING': return `Running on ${task.infra} for ${duration(job.now - task.last_recovered_at)}${recovered && `, after ${recovered}`}`;
     case 'RECOVERING': return `Recovering${waited(task, job.now)}`;
-    case 'CANCELLING': return 'Stopping, and giving its nodes back';
+    case 'CANCELLING': return task.pool ? 'Stopping' : 'Stopping, and giving its nodes back';
     case 'CANCELLED': return `Cancelled${after}`;
     case 'SUCCEEDED': return `Succeeded${task.start_at ? after : ''}${recovered && `, with ${recovered}`}`;
     case 'FAILED_SETUP': return 'Failed in its setup';
