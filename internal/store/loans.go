@@ -34,7 +34,7 @@ func loans(q querier, f *filter) (map[string][]domain.Loan, error) {
 func (s *Store) WaitingJobs(ctx context.Context, poolID string, now time.Time, limit int) (ids []int, next time.Time, err error) {
 	db := s.read(ctx)
 	const waiting = ` FROM managed_jobs m WHERE m.pool_id = $1 AND ` + awaitsWorker
-	if ids, err = all(db, itself[int], `SELECT m.id`+waiting+` AND m.not_before <= $2 ORDER BY m.priority DESC, m.id LIMIT $3`, poolID, at(now), limit); err != nil || len(ids) == limit {
+	if ids, err = all(db, itself[int], `SELECT m.id`+waiting+` AND m.not_before <= $2 ORDER BY m.priority DESC, m.id`+atMost(limit), poolID, at(now)); err != nil || len(ids) == limit {
 		return ids, next, err
 	}
 	times, err := all(db, func(t *time.Time) []any { return []any{micros{t}} }, `SELECT COALESCE(MIN(m.not_before), 0)`+waiting+` AND m.not_before > $2`, poolID, at(now))

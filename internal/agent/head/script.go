@@ -2,6 +2,7 @@ package head
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/aloft-run/aloft/internal/agentapi"
@@ -18,6 +19,9 @@ type script struct {
 	// persist says whether to try again a node that has been out of reach since then.
 	persist func(since time.Time, err error) bool
 }
+
+// pullBuffers spares a brief script the making of one, which is much of what it costs.
+var pullBuffers = sync.Pool{New: func() any { return new([agentapi.MaxPull]byte) }}
 
 // exit is how a script ended. With an error, the node could not run it, or was given up on.
 type exit struct {
@@ -57,11 +61,12 @@ func (s script) run(ctx context.Context) exit {
 		return exit{err: err}
 	}
 
-	write, buf := s.output(pid), make([]byte, agentapi.MaxPull)
+	write, buf := s.output(pid), pullBuffers.Get().(*[agentapi.MaxPull]byte)
+	defer pullBuffers.Put(buf)
 	for pull := (agentapi.RankPull{ID: s.spec.ID}); ; {
 		var out agentapi.RankOutput
 		err := s.call(ctx, func() (err error) {
-			out, err = s.runner.PullRank(ctx, pull, buf)
+			out, err = s.runner.PullRank(ctx, pull, buf[:])
 			return err
 		})
 		if err != nil {

@@ -63,7 +63,7 @@ export const cancelJob = (c, job) => ask({
 
 export function actions(c) {
   if (c.job_id) return h('a', { class: 'button', href: href('jobs', c.job_id) }, `Job ${c.job_id}`);
-  if (c.pool && me.canAct && c.status !== 'TERMINATED') return h('button', { class: 'danger', onclick: () => down(c) }, 'Take down');
+  if (c.pool && me.canAct && c.status !== 'TERMINATED') return h('button', { class: 'danger', 'data-key': 'Take down', onclick: () => down(c) }, 'Take down');
   const button = (label, act, props) => h('button', { 'data-key': label, onclick: () => act(c), ...props }, label);
   return takesOrders(c) && [
     c.status === 'UP' && button('Autostop', autostop),
