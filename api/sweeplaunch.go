@@ -84,6 +84,9 @@ func (s *server) retrySweep(c echo.Context, body rest.RetryBody) error {
 	if err != nil {
 		return err
 	}
+	if job.Pool, err = s.poolAgain(c, job, specs); err != nil {
+		return err
+	}
 	job.HoldOnFailure, job.Priority = sweep.HoldOnFailure, specs[0].Task.Candidates[0].Priority
 	for i, spec := range specs { // a policy may have changed these
 		job.Tasks[i].Resources, job.Priority = spec.Task.Requested(), max(job.Priority, spec.Task.Candidates[0].Priority)
@@ -117,6 +120,24 @@ func (s *server) storedAgain(ctx context.Context, a *store.Admission, job domain
 		}
 	}
 	return specs, nil
+}
+
+// poolAgain returns the worker pool that now has the name of a job's, if the job had one and may run there.
+func (s *server) poolAgain(c echo.Context, job domain.ManagedJob, specs []*store.Spec) (domain.PoolRef, error) {
+	if job.Pool.Name == "" {
+		return job.Pool, nil
+	}
+	var tasks []task.Task
+	for _, spec := range specs {
+		tasks = append(tasks, spec.Task)
+	}
+	pool, err := s.jobPool(c, new(domain.Request), rest.JobsLaunchBody{Pool: job.Pool.Name}, tasks)
+	if err != nil {
+		return job.Pool, err
+	} else if pool.Workspace != job.Workspace {
+		return job.Pool, invalid("pool %s is now in workspace %s, and the sweep is in %s; launch it again", pool.Name, pool.Workspace, job.Workspace)
+	}
+	return pool.PoolRef, checkFit(pool, tasks)
 }
 
 // shownSweep is a sweep as a policy sees it, or nil.

@@ -176,10 +176,12 @@ func (s *server) waitForSweep(wait context.Context, c echo.Context, name domain.
 			return sweep.Status().Finished(), err
 		})
 	}
-	if errors.Is(err, context.DeadlineExceeded) {
+	status := sweep.Status()
+	if errors.Is(err, context.DeadlineExceeded) && fromSky(c) {
+		err = domain.Errorf(skyTimeout, "sweep %d is still %s", id, status)
+	} else if errors.Is(err, context.DeadlineExceeded) {
 		err = nil
 	}
-	status := sweep.Status()
 	if err != nil || !prefersWait(c) {
 		return answer(s, c, name, status.ExitCode(), err)
 	}

@@ -143,6 +143,15 @@ func (t *tx) endHeld(sweep, from int, status domain.TaskStatus, reason string) {
 	}
 }
 
+// cancelHeldIn ends the members that were yet to be let go into a worker pool.
+func (t *tx) cancelHeldIn(poolID, reason string) {
+	sweeps, err := all(t, itself[int], `SELECT DISTINCT sweep_id FROM managed_jobs WHERE pool_id = $1 AND pool_id <> '' AND state = 'HELD'`, poolID)
+	t.check(err)
+	for _, id := range sweeps {
+		t.endHeld(id, 0, domain.TaskCancelled, reason)
+	}
+}
+
 // CancelSweep tells the members of a sweep to stop, and returns those that had been let go and had not ended.
 // open says whether there was any to stop at all.
 func (s *Store) CancelSweep(ctx context.Context, id int, by domain.User) (told []int, open bool, err error) {

@@ -144,6 +144,7 @@ func (s *Store) CloseWorkerPools(ctx context.Context, a Admission, pools []domai
 			}
 			if t.exec(`UPDATE worker_pools AS p SET closing = TRUE, purged = purged OR $2 WHERE id = $1 AND `+livePool, pool.ID, r.Params.Purge) {
 				t.logPool(pool.PoolRef, "Taken down by %s.", r.Owner.Name)
+				t.cancelHeldIn(pool.ID, "Its pool was taken down.")
 				t.stirPool(pool.ID)
 			}
 			if r.Params.Purge { // those that wait for a site which is out of reach get a new order
@@ -244,7 +245,7 @@ func (s *Store) WorkerPoolReports(ctx context.Context, pf WorkerPoolFilter) ([]P
 	}
 	f := pf.filter()
 	tallies, err3 := all(db, func(t *tally) []any { return []any{&t.pool, &t.jobs} },
-		`SELECT p.id, (SELECT COUNT(*) FROM managed_jobs m WHERE m.pool_id = p.id AND `+awaitsWorker+`) FROM worker_pools p`+f.String(), f.args...)
+		`SELECT p.id, (SELECT COUNT(*) FROM managed_jobs m WHERE m.pool_id = p.id AND m.pool_id <> '' AND m.state IN ('WAITING', 'HELD')) FROM worker_pools p`+f.String(), f.args...)
 	waiting := map[string]int{}
 	for _, t := range tallies {
 		waiting[t.pool] = t.jobs

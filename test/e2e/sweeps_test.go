@@ -42,6 +42,12 @@ func TestASweepFromLaunchToRetryAndCancel(t *testing.T) {
 	require.ElementsMatch(t, []string{"0 a,b 1", "1 a,b 2", "1 a,b 2", "2 $(c) 1", "3 $(c) 2"}, fileLines(ran))
 	require.Contains(t, w.Exits(1, "jobs", "retry", id).Stderr, "no failed member")
 
+	applyCrew(w, "one", "{workers: 1}", "cpus: 1")
+	id = w.SubmitSweep("--pool", "crew", "--sweep", "n=001..005", "--max-parallel", "1", "echo $(cat ~/word) $n; [ $n != 002 ]")
+	require.Contains(t, printed(w.Exits(domain.ExitFailed, "jobs", "logs", id).Stdout), "one 005")
+	require.Contains(t, printed(w.Exits(domain.ExitFailed, "jobs", "retry", id).Stdout), "one 002")
+	w.Run("jobs", "pool", "down", "-y", "crew")
+
 	held := newGate(w, "held")
 	id = w.SubmitSweep("--infra", "local", "--num-jobs", "500", "--max-parallel", "1", held.String())
 	held.await(1)
