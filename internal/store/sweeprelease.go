@@ -16,6 +16,8 @@ const (
 	maxQueued = 50
 	// poolBatch is how many may wait for a worker pool, which hands them out in order by itself.
 	poolBatch = 200
+	// maxRefusals is how many members in a row a site may refuse for good before the rest are taken to be refused too.
+	maxRefusals = 3
 	// released are the states of a member that has been let go and is not done.
 	released = `m.state IN ('WAITING', 'LAUNCHING', 'ALIVE', 'ALIVE_BACKOFF')`
 )
@@ -93,5 +95,16 @@ func (t *tx) release(f flow) {
 		for task := range tasks {
 			t.addJobEvent(job.ID, task, "", reason)
 		}
+	}
+}
+
+// heedRefusals spares a site the rest of a sweep, if a job is the latest of several that it has refused. They all ask for the same.
+func (t *tx) heedRefusals(job domain.ManagedJob) {
+	var refused int
+	t.check(t.row(`SELECT COUNT(*) FROM managed_jobs WHERE id > $1 AND id <= $2 AND request_id = $3 AND standing = 'FAILED_PRECHECKS'`,
+		job.ID-maxRefusals, job.ID, job.RequestID).Scan(&refused))
+	if refused == maxRefusals {
+		t.endHeld(job.Member.Sweep, 0, domain.TaskFailedPrechecks,
+			fmt.Sprintf("Not tried, since %d members in a row were refused; `aloft jobs events %d` says why.", maxRefusals, job.ID))
 	}
 }

@@ -158,5 +158,8 @@ func (t *tx) restand(job domain.ManagedJob, before domain.TaskStatus) {
 		t.exec(`UPDATE managed_jobs SET standing = $2 WHERE id = $1`, job.ID, now)
 		t.countMembers(job.Member.Sweep, before, -1)
 		t.countMembers(job.Member.Sweep, now, +1)
+		if now == domain.TaskFailedPrechecks {
+			t.heedRefusals(job)
+		}
 	}
 }

@@ -202,3 +202,17 @@ func TestASweepsTaskLastsAsLongAsAMemberNeedsIt(t *testing.T) {
 	s.ok(err)
 	require.Empty(t, lasting())
 }
+
+func TestASiteThatRefusesMembersIsSparedTheRest(t *testing.T) {
+	s := newStage(t)
+	id := s.submitSweep(s.users[0], 10, 0, 1)
+	const refused, ran = domain.TaskFailedPrechecks, domain.TaskSucceeded
+	for i, status := range []domain.TaskStatus{refused, refused, ran, refused, refused, refused} {
+		must(s.AdmitJobs(s.ctx, noLimits))
+		s.attempt(id+1+i, 0)
+		s.conclude(id+1+i, 0, status)
+	}
+	require.Equal(t, map[domain.TaskStatus]int{refused: 9, ran: 1}, must(s.Sweep(s.ctx, id)).Counts)
+	require.Equal(t, map[domain.TaskStatus]int{refused: 9, ran: 1}, must(s.Tasks(s.ctx, TaskQuery{})).Counts)
+	require.Contains(t, s.job(id + 7).Tasks[0].Failure, "aloft jobs events 7")
+}

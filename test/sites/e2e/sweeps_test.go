@@ -38,4 +38,8 @@ func sweepUnderASubmitLimit(t *testing.T) {
 	require.Contains(t, l.Run("jobs", "wait", id).Stdout, "5 SUCCEEDED")
 	require.Equal(t, []string{"grid-2", "grid-3", "grid-4", "grid-5", "grid-6"}, slices.Compact(asked()))
 	t.Logf("sbatch was called for %v", asked())
+
+	id = l.SubmitSweep("--infra", "slurm/hpc/main", "--config", "slurm.sbatch_options.qos=nosuch", "--num-jobs", "100", "true")
+	require.Contains(t, l.Exits(domain.ExitFailed, "jobs", "wait", id).Stdout, "100 FAILED_PRECHECKS")
+	require.Equal(t, 3, strings.Count(l.read("asked"), "--qos=nosuch"))
 }
