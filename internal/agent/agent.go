@@ -98,6 +98,7 @@ func Serve(ctx context.Context, config agentapi.Config, steps func(agentapi.Sign
 	ends.Go(a.ranks.Close)
 	ends.Go(a.sessions.Close)
 	ends.Wait()
+	a.ranks.CloseBuckets()
 	if a.head != nil {
 		a.head.Tidy()
 	}

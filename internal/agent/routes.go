@@ -32,6 +32,7 @@ func (a *agent) routes() http.Handler {
 		wire.PathSyncPlan:  a.sync,
 		wire.PathSyncApply: a.sync,
 
+		wire.PathBuckets:   action(func(context.Context, struct{}) error { return nil }),
 		wire.PathRankStart: wire.Handle(a.ranks.StartRank),
 		wire.PathRankPull:  a.pullRank,
 		wire.PathRankStop:  action(a.ranks.StopRank),

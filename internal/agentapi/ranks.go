@@ -30,7 +30,7 @@ const (
 )
 
 // OfTask reports whether the stage is the task's own work, which an interruption ends.
-func (s Stage) OfTask() bool { return s == StageSetup || s == StageRun }
+func (s Stage) OfTask() bool { return s == StageFetch || s == StageSetup || s == StageRun }
 
 // RankID names one script of one job on the node that is asked.
 type RankID struct {
@@ -50,6 +50,8 @@ type RankSpec struct {
 	Attempt *AttemptID `json:"attempt,omitempty"`
 	// Borrowed says that the node outlives the attempt, and runs others beside it.
 	Borrowed bool `json:"borrowed,omitempty"`
+	// Buckets takes the place of a script in [StageFetch] and [StageFlush].
+	Buckets *Buckets `json:"buckets,omitempty"`
 	// Signal is the one that a [RankWarning] may bring, besides TERM.
 	Signal Signal `json:"signal,omitempty"`
 }

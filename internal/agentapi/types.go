@@ -77,6 +77,8 @@ type Job struct {
 	Request string `json:"request,omitempty"`
 	// Slots, unless empty, are the nodes and GPUs that it is to run on, by rank. It is then one of many that borrow a pool's worker.
 	Slots []domain.Slot `json:"slots,omitempty"`
+	// Buckets is set if the job has some, or may write to those that its cluster has mounted.
+	Buckets *Buckets `json:"buckets,omitempty"`
 	// Managed is set for an attempt at a managed task.
 	Managed *Managed `json:"managed,omitempty"`
 }

@@ -46,6 +46,7 @@ func (t *Task) clusterGaps() []gap {
 		{"max_duration", t.MaxDurationSeconds > 0, refuse, "only a managed job is held to it; remove it, or " + useJobs},
 		{"event_callback", t.EventCallback != "", warn, onlyJobs},
 		t.poolGap(),
+		{"envs." + varCheckpointBucket, t.Var(varCheckpointBucket) != "", warn, onlyJobs},
 	}
 }
 
@@ -84,12 +85,7 @@ func (t *Task) gaps() []gap {
 		{"config.docker", len(c.DockerRunOptions) > 0 && !t.mayUseDocker(), warn, "has no effect except with an image_id on an SSH pool, under Docker or Podman"},
 		{"config.nvidia_gpus", c.DisableECC, warn, "has no effect: the GPUs' settings are left as they are"},
 	}
-	for _, m := range t.Mounts {
-		if m.Bucket != nil {
-			rows = append(rows, gap{"file_mounts." + t.Redact(m.Dest), true, refuse,
-				"buckets and URLs are not supported; mount a local path, or download the data in setup"})
-		}
-	}
+	rows = append(rows, t.bucketGaps()...)
 	for _, key := range slices.Sorted(maps.Keys(c.Other)) {
 		rows = append(rows, gap{"config." + key, true, warn, "has no effect: Aloft does not use this setting"})
 	}

@@ -112,6 +112,7 @@ type Mount struct {
 type Bucket struct {
 	Name       string          `json:"name,omitempty"`
 	Sources    []string        `json:"sources,omitempty"`
+	ListOfOne  bool            `json:"list_of_one,omitempty"` // like any listed source, it keeps its name in the bucket
 	Store      string          `json:"store,omitempty"`
 	Persistent bool            `json:"persistent"`
 	Mode       string          `json:"mode"`              // MOUNT, COPY or MOUNT_CACHED

@@ -115,6 +115,7 @@ func (p *parser) bucket(n *node, vars substitution) *task.Bucket {
 		Mode:       "MOUNT",
 		Options:    n.without(typed...).json(),
 	}
+	b.ListOfOne = len(b.Sources) == 1 && n.get("source").is(listKind)
 	if mode := n.get("mode"); !mode.absent() && !vars.pending(mode) {
 		b.Mode = p.choice(mode, "MOUNT", "COPY", "MOUNT_CACHED")
 	}

@@ -39,6 +39,9 @@ func (h *Head) rankSpec(j agentapi.Job, stage agentapi.Stage, slots []sched.Slot
 		env["SKYPILOT_MANAGED_JOB_ID"] = strconv.Itoa(m.JobID)
 		env["SKYPILOT_TASK_IDS"] = strings.Join(m.TaskIDs, "\n")
 	}
+	if stage == agentapi.StageFetch || stage == agentapi.StageFlush {
+		return bucketSpec(spec, j.Buckets)
+	}
 	return spec
 }
 
@@ -109,6 +112,8 @@ func (h *Head) prefix(j agentapi.Job, stage agentapi.Stage, node, rank, pid int)
 		ip = ", ip=" + h.nodes[node].IP
 	}
 	switch {
+	case stage == agentapi.StageFetch || stage == agentapi.StageFlush:
+		return fmt.Sprintf("(buckets%s) ", ip)
 	case stage == agentapi.StageSetup:
 		return fmt.Sprintf("(setup pid=%d%s) ", pid, ip)
 	case len(h.nodes) == 1:

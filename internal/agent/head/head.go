@@ -171,7 +171,7 @@ func (h *Head) admit(spec agentapi.Job) error {
 }
 
 func demand(j agentapi.Job) sched.Demand {
-	return sched.Demand{Nodes: j.NumNodes, CPUs: j.CPUs, GPUs: j.GPUs, Setup: j.Setup != "", Slots: j.Slots}
+	return sched.Demand{Nodes: j.NumNodes, CPUs: j.CPUs, GPUs: j.GPUs, Setup: j.Prepares(), Slots: j.Slots}
 }
 
 func (h *Head) enqueue(j *job) {
@@ -195,7 +195,7 @@ func (h *Head) advance() {
 		j := h.active[start.Job]
 		j.log = joblog.New(statedir.LogPath(h.config.StateDir, j.ID), h.journal.Wake)
 		// Journalled here, so that jobs are seen to start in their order.
-		if j.Setup != "" {
+		if j.Prepares() {
 			h.record(j, domain.JobSettingUp)
 		} else if j.Run != "" {
 			h.record(j, domain.JobRunning)

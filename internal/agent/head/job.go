@@ -64,7 +64,7 @@ func (h *Head) execute(j *job, slots []sched.Slot) {
 	if j.Managed != nil {
 		result, hold = e.attempt(slots)
 	} else {
-		result = e.stages(slots)
+		result = e.flush(e.stages(slots))
 	}
 	if h.Terminated() { // so that what hooks and callbacks print is in the log, if they are quick
 		hurried, cancel := context.WithTimeout(h.life, hurryWait)
@@ -98,8 +98,8 @@ func joinReasons(reasons ...string) string {
 func (e *execution) stages(slots []sched.Slot) agentapi.Event {
 	j := e.job
 	result := agentapi.Event{Status: domain.JobSucceeded, ExitCode: new(0)}
-	if j.Setup != "" {
-		if result = e.stage(agentapi.StageSetup, e.everywhere()); result.Status != domain.JobSucceeded || j.Run == "" {
+	if j.Prepares() {
+		if result = e.preparation(); result.Status != domain.JobSucceeded || j.Run == "" {
 			return result
 		}
 		if result, ended := e.endedFromOutside(); ended {
@@ -200,7 +200,10 @@ func (e *execution) failure(stage agentapi.Stage, node string, x exit) agentapi.
 		result.Reason = "OOMKilled: " + result.Reason + ", which ran out of memory; ask for more, or use less"
 		e.log.Note("%s", result.Reason)
 	}
-	if stage == agentapi.StageSetup {
+	if stage == agentapi.StageFetch {
+		result.Reason = node + " could not copy or mount a bucket; the log says why"
+	}
+	if stage != agentapi.StageRun {
 		result.Status = domain.JobFailedSetup
 	}
 	return result

@@ -34,7 +34,7 @@ func (e *execution) attempt(slots []sched.Slot) (result agentapi.Event, hold tim
 			greeting = "RECOVERED"
 		}
 		greeted = e.callback(greeting, slots, nil)
-		result = e.stagesInTime(slots)
+		result = e.flush(e.stagesInTime(slots))
 	}
 	if result.Cause == domain.CauseSuperseded {
 		return result, 0 // the task is the later attempt's to speak for
@@ -87,7 +87,9 @@ func (e *execution) prepare(folder lasting.Attempt, slots []sched.Slot) (result 
 		if group != nil {
 			return e.fault("the tasks of a job group find one another through shared storage, and this site has none; run the group elsewhere"), false
 		}
-		e.log.Note("this site has no lasting storage, so $ALOFT_CHECKPOINT_DIR will not survive a recovery")
+		if b := e.job.Buckets; b == nil || b.Checkpoints == nil {
+			e.log.Note("this site has no lasting storage, so $ALOFT_CHECKPOINT_DIR will not survive a recovery")
+		}
 	}
 	err := folder.Claim(ctx, func() { e.log.Note("waiting for an earlier attempt to stop") })
 	if err == nil && group != nil {

@@ -2,8 +2,6 @@ package home
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"io"
 	"io/fs"
@@ -58,19 +56,7 @@ func (h Home) apply(ctx context.Context, dest string, body io.Reader) (struct{},
 
 // withTarget readies dest for tree, and runs f while no other sync in this home works on the same place.
 func (h Home) withTarget(ctx context.Context, dest string, tree *filesync.Tree, f func(filesync.Target) error) error {
-	path, err := h.resolve(dest)
-	if err != nil {
-		return err
-	}
-	// First, so that a folder on the way to dest becomes a folder of links and not an empty one.
-	if err := h.Refresh(ctx); err != nil {
-		return err
-	}
-	sum := sha256.Sum256([]byte(path))
-	return h.locked(ctx, hex.EncodeToString(sum[:12]), func() error {
-		if err := h.detach(ctx, path, !tree.IsFile()); err != nil {
-			return err
-		}
+	return h.Place(ctx, dest, !tree.IsFile(), func(path string) error {
 		return f(filesync.Target{Dest: path, StateDir: filepath.Join(h.Dir, stateName, "sync")})
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/aloft-run/aloft/internal/agent/buckets"
 	"github.com/aloft-run/aloft/internal/agent/home"
 	"github.com/aloft-run/aloft/internal/agent/lasting"
 	"github.com/aloft-run/aloft/internal/agent/proc"
@@ -34,6 +35,7 @@ type Runner struct {
 	config   agentapi.Config
 	home     home.Home
 	launcher *proc.Launcher
+	buckets  *buckets.Node
 	// signalled reports whether this process has been sent SIGTERM, even if [Runner.Terminate] is yet to be called.
 	signalled func() bool
 
@@ -52,6 +54,7 @@ type rank struct {
 	// decide runs the start or the stop, whichever comes first, and sets the fields below.
 	decide  sync.Once
 	process *proc.Process // nil if it never started
+	abort   func()        // in place of process, for the work on buckets
 	err     error
 
 	term, warning sync.Once   // the first guards SIGTERM, whoever asks for it
@@ -61,10 +64,12 @@ type rank struct {
 
 // New returns a Runner whose scripts live in h.
 func New(config agentapi.Config, h home.Home, launcher *proc.Launcher, signalled func() bool) *Runner {
-	return &Runner{
+	r := &Runner{
 		config: config, home: h, launcher: launcher, signalled: signalled, fated: make(chan struct{}), superseded: make(chan struct{}),
 		ranks: map[agentapi.RankID]*rank{}, watches: map[agentapi.AttemptID]*lasting.Watch{},
 	}
+	r.buckets = buckets.New(config, h, launcher, r.supersede)
+	return r
 }
 
 func (r *Runner) rank(id agentapi.RankID) *rank {
@@ -85,6 +90,10 @@ func (r *Runner) rank(id agentapi.RankID) *rank {
 func (r *Runner) StartRank(ctx context.Context, spec agentapi.RankSpec) (int, error) {
 	k := r.rank(spec.ID)
 	k.decide.Do(func() {
+		if spec.Buckets != nil {
+			r.tendBuckets(k, spec)
+			return
+		}
 		// The outcome stands for every repeat, so it must not depend on this caller staying.
 		if err := r.start(context.WithoutCancel(ctx), k, spec); errors.Is(err, lasting.ErrSuperseded) {
 			k.output.finish(agentapi.ExitKilled)
@@ -156,9 +165,12 @@ func (r *Runner) StopRank(_ context.Context, id agentapi.RankID) error {
 	return nil
 }
 
-// started reports whether the rank has a process. If it has none, it never will.
+// started reports whether the rank has a process. If it has none, it never will, and any work in its place is ended.
 func (k *rank) started() bool {
 	k.decide.Do(func() { k.output.finish(agentapi.ExitKilled) })
+	if k.abort != nil {
+		k.abort()
+	}
 	return k.process != nil
 }
 

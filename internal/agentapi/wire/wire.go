@@ -30,6 +30,7 @@ const (
 	PathRankPull  = "/v1/rank/pull"
 	PathRankStop  = "/v1/rank/stop"
 	PathRankWarn  = "/v1/rank/warn"
+	PathBuckets   = "/v1/buckets"
 	PathFate      = "/v1/fate"
 	PathExpire    = "/v1/expire"
 	PathChores    = "/v1/chores"
