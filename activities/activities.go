@@ -27,6 +27,7 @@ import (
 	"github.com/aloft-run/aloft/internal/redact"
 	"github.com/aloft-run/aloft/internal/rest"
 	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/stores"
 	"github.com/aloft-run/aloft/internal/uploads"
 )
 
@@ -43,6 +44,7 @@ type Activities struct {
 	Store     *store.Store
 	Fleet     *infra.Fleet
 	Uploads   *uploads.Store
+	Buckets   *stores.Keeper
 	Collector collect.Collector
 	Limits    store.Limits
 	Retention config.Retention

@@ -52,6 +52,11 @@ func (a *Activities) cargo(w *work) (cargo, error) {
 		Name: t.Name, User: w.Owner.Name, Request: w.origin(), NumNodes: t.NumNodes, Run: t.Run, Envs: t.Envs, Secrets: t.Secrets,
 		CPUs: min(a.Fleet.Traits(c.Placement.Kind).JobCPUs, c.Placement.CPUs),
 	}
+	fetched, buckets, err := bucketsOf(w, brief)
+	if err != nil {
+		return load, err
+	}
+	load.mounts, job.Buckets = append(load.mounts, fetched...), buckets
 	if !brief && !w.Params.NoSetup {
 		job.Setup = t.Setup
 	}
@@ -63,7 +68,7 @@ func (a *Activities) cargo(w *work) (cargo, error) {
 	if w.managed != nil {
 		job.Managed = a.manage(*w.managed)
 	}
-	if job.Setup != "" || job.Run != "" {
+	if job.Prepares() || job.Run != "" {
 		load.Job = job
 	}
 	return load, nil

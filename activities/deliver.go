@@ -53,6 +53,11 @@ func (a *Activities) deliver(ctx context.Context, w *work, job *domain.Job) (*do
 	if err != nil {
 		return nil, err
 	}
+	if load.Job != nil && load.Job.Buckets != nil {
+		if err := head.KnowsBuckets(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if job == nil && !a.staged(w, held) {
 		if err := a.sync(ctx, w, load.mounts, held.Placement.Nodes, func(ctx context.Context, rank int) (infra.Disk, error) {
 			return a.Fleet.Agent(ctx, held, rank)

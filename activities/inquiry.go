@@ -85,6 +85,8 @@ func (a *Activities) answer(ctx context.Context, w *work) (json.RawMessage, erro
 		return nil, a.applyVolume(ctx, w)
 	case domain.RequestVolumeDelete:
 		return nil, a.deleteVolumes(ctx, w)
+	case domain.RequestStorageDelete:
+		return nil, a.Buckets.Delete(ctx, w.Owner, w.Params.Names[0], w.Params.Purge)
 	case domain.RequestOptimize:
 		return encode(a.optimize(ctx, w, domain.Cluster{}))
 	default:

@@ -46,6 +46,11 @@ func (a *Activities) plan(ctx context.Context, w *work) (Plan, error) {
 		return Plan{}, err
 	}
 	offers, err := a.offers(ctx, w, w.cluster)
+	if err == nil && (held == nil || held.RequestID != w.ID) {
+		if err := a.planBuckets(ctx, w); err != nil {
+			return Plan{}, err
+		}
+	}
 	// A managed job that has passed its checks has a place, even if a site denies that for now.
 	checked := w.managed != nil && w.managed.job.Site != ""
 	switch kind := domain.KindOf(err); {

@@ -47,6 +47,11 @@ func (a *Activities) place(ctx context.Context, w *work, job domain.ManagedJob) 
 		} else if spec.Task.Run == "" {
 			continue
 		}
+		if err := a.readyBuckets(ctx, w, t.SpecID, "", spec); domain.KindOf(err) != "" {
+			return a.Store.Reject(ctx, job.ID, t.Index, err.Error())
+		} else if err != nil {
+			return err
+		}
 		offers, err := a.newPlaces(ctx, w, &spec.Task)
 		switch kind := domain.KindOf(err); {
 		case kind == domain.ErrForbidden || ctx.Err() != nil || err != nil && store.Faltered(ctx):

@@ -30,8 +30,9 @@ const (
 // mount is a tree of files to put on every node.
 type mount struct {
 	dest   string
-	source string        // as the task spells it
-	repo   *task.Workdir // in place of source
+	source string               // as the task spells it
+	repo   *task.Workdir        // in place of source
+	bucket *domain.BucketAccess // likewise
 }
 
 func mountsOf(t *task.Task, workdirOnly bool) []mount {
@@ -43,7 +44,9 @@ func mountsOf(t *task.Task, workdirOnly bool) []mount {
 	}
 	if !workdirOnly {
 		for _, m := range t.Mounts {
-			mounts = append(mounts, mount{dest: m.Dest, source: m.Source})
+			if m.Bucket == nil {
+				mounts = append(mounts, mount{dest: m.Dest, source: m.Source})
+			}
 		}
 	}
 	return mounts
@@ -57,10 +60,12 @@ func (a *Activities) sync(ctx context.Context, w *work, mounts []mount, count in
 	for _, m := range mounts {
 		id := w.spec.Uploads[m.source]
 		if m.repo != nil {
-			var err error
-			if id, err = a.clone(ctx, w, m.repo); err != nil {
-				return err
-			}
+			id, err = a.clone(ctx, w, m.repo)
+		} else if m.bucket != nil {
+			id, err = a.Buckets.Fetch(ctx, w.Owner, *m.bucket)
+		}
+		if err != nil {
+			return err
 		}
 		start := progress.Phase(ctx, "Syncing %s", m.dest)
 		stored, err := a.Uploads.Open(ctx, w.Owner.ID, id)

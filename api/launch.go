@@ -85,7 +85,7 @@ func parseOne(text string, source rest.TaskSource, notices func(*task.File) []ta
 }
 
 func firstSpec(file *task.File, text string, source rest.TaskSource) *store.Spec {
-	spec := &store.Spec{Task: file.Tasks[0], Text: text, GitToken: source.GitToken, GitSSHKey: source.GitSSHKey}
+	spec := &store.Spec{Task: file.Tasks[0], Text: text, GitToken: source.GitToken, GitSSHKey: source.GitSSHKey, BucketAccounts: source.BucketAccounts}
 	spec.Task.Name = cmp.Or(spec.Task.Name, file.Name)
 	return spec
 }
@@ -209,8 +209,11 @@ func (s *server) gather(ctx context.Context, user domain.User, spec *store.Spec,
 		sources = append(sources, t.Workdir.Path)
 	}
 	if !workdirOnly {
+		if err := settleAccounts(user, spec); err != nil {
+			return err
+		}
 		for _, m := range t.Mounts {
-			sources = append(sources, m.Source)
+			sources = append(sources, m.LocalSources()...)
 		}
 	}
 	ids := map[string]string{}

@@ -63,7 +63,7 @@ func (s *server) launchJob(c echo.Context, body rest.JobsLaunchBody) error {
 		if t.Name = job.Tasks[i].Name; job.Parallel && t.Run == "" {
 			return invalid("task %s has no run, and the others of its job group would wait for it; give it one, or remove it", t.Name)
 		}
-		specs[i] = &store.Spec{Task: t, Text: body.Task, GitToken: body.GitToken, GitSSHKey: body.GitSSHKey}
+		specs[i] = &store.Spec{Task: t, Text: body.Task, GitToken: body.GitToken, GitSSHKey: body.GitSSHKey, BucketAccounts: body.BucketAccounts}
 		if err := s.checkMounts(c.Request().Context(), caller(c), &t); err != nil {
 			return err
 		}

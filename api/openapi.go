@@ -44,6 +44,7 @@ func (t table) described() (routes []openapi.Route) {
 	add("Sites", siteOperations())
 	add("SSH node pools", poolOperations())
 	add("Volumes", volumeOperations())
+	add("Storage", storageOperations())
 	add("Users and tokens", accountOperations())
 	add("Workspaces", workspaceOperations())
 	add("Dashboard", dashboardOperations())

@@ -17,6 +17,7 @@ func (t table) routes() {
 	t.jobRoutes()
 	t.workerPoolRoutes()
 	t.logRoutes()
+	t.storageRoutes()
 	t.poolRoutes()
 	t.accountRoutes()
 	t.workspaceRoutes()

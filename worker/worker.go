@@ -74,6 +74,7 @@ func tend(ctx context.Context, temporal client.Client, steps *activities.Activit
 	all.Go(func() { (&dispatcher{temporal: temporal, store: steps.Store, log: steps.Log}).run(ctx) })
 	all.Go(func() { admit(ctx, steps) })
 	all.Go(func() { tendPools(ctx, steps) })
+	all.Go(func() { dropStores(ctx, steps) })
 	all.Go(func() { newWatcher(steps).run(ctx) })
 	all.Go(func() { schedule(ctx, temporal.ScheduleClient(), steps.Retention.Every(), steps.Log) })
 	if steps.CallbackOnServer {

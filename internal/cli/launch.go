@@ -157,6 +157,9 @@ func (a *app) sendSources(ctx context.Context, e *entry, paths []string, source 
 	if source.GitToken, source.GitSSHKey, err = e.gitCredentials(); err != nil {
 		return err
 	}
+	if source.BucketAccounts, err = e.bucketAccounts(); err != nil {
+		return err
+	}
 	source.Uploads, err = a.upload(ctx, e.file, paths)
 	return err
 }

@@ -123,7 +123,7 @@ With no endpoint set, the first command that needs a server starts a local one.`
 		root.AddCommand(commands...)
 	}
 	group("Tasks and jobs", a.launchCommand(), a.execCommand(), a.validateCommand(), a.queueCommand(), a.logsCommand(), a.cancelCommand(), a.managedCommand())
-	group("Clusters", a.statusCommand(), a.eventsCommand(), a.startCommand(), a.stopCommand(), a.downCommand(), a.autostopCommand(), a.volumesCommand(), a.costReportCommand())
+	group("Clusters", a.statusCommand(), a.eventsCommand(), a.startCommand(), a.stopCommand(), a.downCommand(), a.autostopCommand(), a.volumesCommand(), a.storageCommand(), a.costReportCommand())
 	group("Access", a.dashboardCommand(), a.sshCommand(), a.portForwardCommand())
 	group("Team",
 		a.usersCommand(), a.tokensCommand(),

@@ -41,8 +41,10 @@ func localPaths(f *task.File, withMounts bool) ([]string, error) {
 			errs = append(errs, add("workdir", t.Workdir.Path, true))
 		}
 		for _, mount := range t.Mounts {
-			if withMounts && mount.Source != "" {
-				errs = append(errs, add("file_mounts: "+mount.Dest, mount.Source, false))
+			for _, source := range mount.LocalSources() {
+				if withMounts {
+					errs = append(errs, add("file_mounts: "+mount.Dest, source, false))
+				}
 			}
 		}
 	}

@@ -18,6 +18,7 @@ import (
 type Settings struct {
 	APIServer APIServer `yaml:"api_server"`
 	Auth      Auth      `yaml:"auth"`
+	Buckets   Buckets   `yaml:"buckets"`
 	Jobs      Jobs      `yaml:"jobs"`
 	Local     Local     `yaml:"local"`
 	RBAC      RBAC      `yaml:"rbac"`
@@ -58,6 +59,12 @@ type Local struct {
 	MemoryGB float64 `yaml:"memory_gb"`
 	// Dir holds its clusters. Separate workers have no local without one.
 	Dir string `yaml:"dir"`
+}
+
+// Buckets is about those that tasks use.
+type Buckets struct {
+	// Endpoints are servers on private networks that the server may call for users who are not admins.
+	Endpoints []string `yaml:"endpoints"`
 }
 
 const defaultMaxUploadGB = 20

@@ -43,6 +43,9 @@ const (
 	RequestVolumeDelete RequestName = "sky.volume_delete"
 )
 
+// RequestStorageDelete is carried out as an inquiry is. Its one name is the store's.
+const RequestStorageDelete RequestName = "sky.storage_delete"
+
 // Requests for SSH pools have workflows of their own. Their Names are the pools; none means all.
 const (
 	RequestPoolUp   RequestName = "sky.ssh_node_pools.up"

@@ -19,6 +19,8 @@ type TaskSource struct {
 	// GitToken and GitSSHKey (the key's text) open a private git workdir.
 	GitToken  string `json:"git_token,omitempty"`
 	GitSSHKey string `json:"git_ssh_key,omitempty"`
+	// BucketAccounts open the task's buckets, where its own variables do not.
+	BucketAccounts domain.BucketAccounts `json:"bucket_accounts,omitempty"`
 }
 
 // DagBody is the body of POST /validate, which answers at once with null or a

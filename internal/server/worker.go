@@ -17,6 +17,7 @@ import (
 	"github.com/aloft-run/aloft/internal/peer"
 	"github.com/aloft-run/aloft/internal/prompt"
 	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/stores"
 	"github.com/aloft-run/aloft/internal/version"
 	"github.com/aloft-run/aloft/worker"
 )
@@ -137,7 +138,10 @@ func (p *process) steps(db *store.Store, sites sites, scratch string) *activitie
 		Retention:        p.settings.APIServer.Retention,
 		CallbackOnServer: jobs.CallbackOnServer,
 		Uploads:          p.uploads(db),
-		Collector:        collect.Collector{Store: db, Blobs: p.files},
+		Buckets: &stores.Keeper{
+			Store: db, Uploads: p.uploads(db), TempDir: scratch, Endpoints: p.settings.Buckets.Endpoints, MaxBytes: int64(p.settings.APIServer.MaxUploadGB * (1 << 30)),
+		},
+		Collector: collect.Collector{Store: db, Blobs: p.files},
 	}
 }
 

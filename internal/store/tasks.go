@@ -22,11 +22,22 @@ type Spec struct {
 	Uploads   map[string]string `json:"uploads,omitempty"`
 	GitToken  string            `json:"git_token,omitempty"`
 	GitSSHKey string            `json:"git_ssh_key,omitempty"`
+	// BucketAccounts open the task's buckets.
+	BucketAccounts domain.BucketAccounts `json:"bucket_accounts,omitempty"`
+}
+
+// Access returns a bucket of the task with the account that opens it.
+func (s *Spec) Access(p domain.BucketPath) domain.BucketAccess {
+	return domain.BucketAccess{BucketPath: p, Account: s.BucketAccounts[p.Store]}
 }
 
 // Secrets lists the values that may appear in no log or reply.
 func (s *Spec) Secrets() []string {
-	return append(slices.Collect(maps.Values(s.Task.Secrets)), s.GitToken, s.GitSSHKey)
+	secrets := append(slices.Collect(maps.Values(s.Task.Secrets)), s.GitToken, s.GitSSHKey)
+	for _, account := range s.BucketAccounts {
+		secrets = append(secrets, account.Secret, account.Token)
+	}
+	return secrets
 }
 
 func (s *Store) addTask(t *tx, r domain.Request, spec *Spec) (id string, err error) {

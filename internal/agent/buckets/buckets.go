@@ -97,13 +97,13 @@ func (n *Node) copy(ctx context.Context, c *bucket.Client, m agentapi.BucketMoun
 	}
 }
 
-// restore fills the checkpoint folder and begins to save it, unless another node does so on the same disk.
+// restore fills the checkpoint folder, unless another node does so on the same disk.
 func (n *Node) restore(ctx context.Context, job int, c *bucket.Client, where agentapi.CheckpointBucket, id agentapi.AttemptID, log io.Writer) error {
 	folder := lasting.Open(n.config, id)
 	if chosen, err := folder.ClaimSaving(); err != nil || !chosen {
 		return err
 	}
-	k := saves.New(c, folder, id, n.config.Rank)
+	k := saves.New(c, folder, id, n.config.Rank, where.Every)
 	if err := k.Restore(ctx, where.Earlier, log); errors.Is(err, lasting.ErrSuperseded) {
 		n.supersede()
 		return err
@@ -112,11 +112,17 @@ func (n *Node) restore(ctx context.Context, job int, c *bucket.Client, where age
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if !n.closed {
-		n.savers[job] = k
-		k.Start(where.Every, n.supersede)
-	}
+	n.savers[job] = k
 	return nil
+}
+
+// Begin starts to save a job's checkpoints. It is for when a script starts, by which time every node has restored them.
+func (n *Node) Begin(job int) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if k := n.savers[job]; k != nil && !n.closed {
+		k.Start(n.supersede)
+	}
 }
 
 // Hurry saves checkpoints as soon as they appear from now on, since the node may go before its task has exited.

@@ -3,6 +3,7 @@ package head
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,6 +24,16 @@ func bucketSpec(spec agentapi.RankSpec, b *agentapi.Buckets) agentapi.RankSpec {
 		spec.Secrets = append(spec.Secrets, c.Account.Secret, c.Account.Token)
 	}
 	return spec
+}
+
+// withFlush has a job end with a flush if an earlier one has mounted a bucket with a cache.
+func (h *Head) withFlush(j agentapi.Job) agentapi.Job {
+	if j.Buckets == nil && h.caching.Load() {
+		j.Buckets = new(agentapi.Buckets)
+	} else if j.Buckets != nil && slices.ContainsFunc(j.Buckets.Mounts, func(m agentapi.BucketMount) bool { return m.Mode == domain.ModeMountCached }) {
+		h.caching.Store(true)
+	}
+	return j
 }
 
 // preparation brings a job's buckets to every node, and runs its setup there.

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aloft-run/aloft/internal/agent/joblog"
@@ -32,6 +33,8 @@ type Runner interface {
 
 // Head is a cluster's queue. It is safe for concurrent use.
 type Head struct {
+	caching atomic.Bool // a job has mounted a bucket with a cache
+
 	config  agentapi.Config
 	journal *journal.Journal
 	local   Runner
@@ -157,7 +160,7 @@ func (h *Head) admit(spec agentapi.Job) error {
 		return err
 	}
 	slog.Info("a job is queued", "request", spec.Request, "job", spec.ID)
-	j := newJob(spec)
+	j := newJob(h.withFlush(spec))
 	h.seen[j.ID], h.active[j.ID] = true, j
 	switch {
 	case h.expiry != "" && j.Managed != nil:

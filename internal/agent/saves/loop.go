@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/aloft-run/aloft/internal/agent/lasting"
@@ -16,46 +17,53 @@ const hurriedEvery = time.Second
 
 // loop is the goroutine that saves while the task runs.
 type loop struct {
-	// Hurry shortens the pause between saves for good, and Stop ends them. Both are set by [Keeper.Start].
-	Hurry, Stop context.CancelFunc
+	// Hurry shortens the pause between saves for good, and Stop ends them.
+	Hurry, Stop      context.CancelFunc
+	hurried, stopped context.Context
 
-	stopped  chan struct{}
+	every    time.Duration
+	once     sync.Once
+	running  sync.WaitGroup
 	failures int
 	failure  error // the latest
 }
 
-// Start saves the folder every so often, until it is stopped or has called superseded.
-func (k *Keeper) Start(every time.Duration, superseded func()) {
-	var ctx, hurried context.Context
-	ctx, k.Stop = context.WithCancel(context.Background())
-	hurried, k.Hurry = context.WithCancel(context.Background())
-	k.stopped = make(chan struct{})
-	go func() {
-		defer close(k.stopped)
-		for warned := hurried.Done(); ; {
-			select {
-			case <-time.After(every):
-			case <-warned:
-				warned, every = nil, hurriedEvery
-			case <-ctx.Done():
-				return
-			}
-			if _, err := k.Save(ctx); errors.Is(err, lasting.ErrSuperseded) {
-				superseded()
-				return
-			} else if err != nil && ctx.Err() == nil {
-				k.failures, k.failure = k.failures+1, err
-				slog.Warn("cannot save the checkpoints", "error", err)
-			}
+func newLoop(every time.Duration) *loop {
+	l := &loop{every: every}
+	l.hurried, l.Hurry = context.WithCancel(context.Background())
+	l.stopped, l.Stop = context.WithCancel(context.Background())
+	return l
+}
+
+// Start saves the folder every so often, until it is stopped or has called superseded. A second call does nothing.
+func (k *Keeper) Start(superseded func()) {
+	k.once.Do(func() { k.running.Go(func() { k.run(superseded) }) })
+}
+
+func (k *Keeper) run(superseded func()) {
+	for warned := k.hurried.Done(); ; {
+		select {
+		case <-time.After(k.every):
+		case <-warned:
+			warned, k.every = nil, hurriedEvery
+		case <-k.stopped.Done():
+			return
 		}
-	}()
+		if _, err := k.Save(k.stopped); errors.Is(err, lasting.ErrSuperseded) {
+			superseded()
+			return
+		} else if err != nil && k.stopped.Err() == nil {
+			k.failures, k.failure = k.failures+1, err
+			slog.Warn("cannot save the checkpoints", "error", err)
+		}
+	}
 }
 
 // Finish stops the loop and saves once more. A failure is told to log, and does not decide the task's result.
 func (k *Keeper) Finish(ctx context.Context, log io.Writer) {
 	defer k.Close()
 	k.Stop()
-	<-k.stopped
+	k.running.Wait()
 	if k.failures > 0 {
 		fmt.Fprintf(log, "warning: %d saves of $ALOFT_CHECKPOINT_DIR failed while the task ran; the last: %v\n", k.failures, k.failure)
 	}

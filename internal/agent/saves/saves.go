@@ -18,6 +18,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/aloft-run/aloft/internal/agent/lasting"
 	"github.com/aloft-run/aloft/internal/agentapi"
@@ -136,12 +137,12 @@ type Keeper struct {
 	uploaded listing // the files whose contents the bucket has, saved or not
 	unswept  bool    // the bucket may hold contents that no save needs
 
-	loop
+	*loop
 }
 
 // New returns the keeper of an attempt's folder on a node. It is to restore first.
-func New(c *bucket.Client, folder lasting.Attempt, id agentapi.AttemptID, node int) *Keeper {
-	return &Keeper{shelf: shelfOf(c, id.Key, id.TaskIndex), folder: folder, id: id, me: author{id.Attempt, node}}
+func New(c *bucket.Client, folder lasting.Attempt, id agentapi.AttemptID, node int, every time.Duration) *Keeper {
+	return &Keeper{shelf: shelfOf(c, id.Key, id.TaskIndex), folder: folder, id: id, me: author{id.Attempt, node}, loop: newLoop(every)}
 }
 
 // fence fails with [lasting.ErrSuperseded] if a later attempt has begun.
