@@ -24,7 +24,7 @@ func (a *Activities) readyBuckets(ctx context.Context, w *work, taskID, clusterI
 }
 
 // planBuckets comes before a launch asks for nodes. A managed job's buckets were seen to when it
-// was checked, except for a store whose name is its own among the jobs of a sweep.
+// was checked, but a store may have gone since, if the job is a sweep's and is being retried.
 func (a *Activities) planBuckets(ctx context.Context, w *work) error {
 	switch {
 	case w.spec == nil || w.Name != domain.RequestLaunch || len(w.spec.Task.StoreKinds()) == 0:

@@ -63,7 +63,7 @@ func localFiles(t task.Task) (refusals []task.Notice) {
 		refuse("workdir", "a folder on your machine cannot be sent from here; name a git repository with workdir: {url: URL}, or launch this file with the aloft command")
 	}
 	for _, m := range t.Mounts {
-		if m.Source != "" {
+		if len(m.LocalSources()) > 0 {
 			refuse("file_mounts."+t.Redact(m.Dest), "a file on your machine cannot be sent from here; fetch it in setup, or launch this file with the aloft command")
 		}
 	}

@@ -129,9 +129,6 @@ func (k *Keeper) provide(ctx context.Context, u Use, b *task.Bucket) error {
 	if err != nil {
 		return err
 	}
-	if u.Spec.Task.Redact(b.Name) != b.Name {
-		return domain.Errorf(domain.ErrInvalid, "the name holds a secret, and `aloft storage ls` would show it; put that variable under envs")
-	}
 	done, err := k.turn(ctx, u.Owner.ID, b.Name)
 	if err != nil {
 		return err

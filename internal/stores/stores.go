@@ -69,11 +69,11 @@ func (k *Keeper) Drop(ctx context.Context, n domain.NamedStore) error {
 	if user, err := k.Store.StoreUser(ctx, n.ID); err != nil || user != "" {
 		return err
 	}
-	owner, err := k.Store.User(ctx, n.Owner)
+	owner, err := k.Store.Account(ctx, n.Owner)
 	if err != nil {
 		return err
 	}
-	return k.delete(ctx, owner, n.Name, false, func(now domain.NamedStore) bool { return now.ID == n.ID && !now.Persistent })
+	return k.delete(ctx, owner.User, n.Name, false, func(now domain.NamedStore) bool { return now.ID == n.ID && !now.Persistent })
 }
 
 func (k *Keeper) delete(ctx context.Context, user domain.User, name string, purge bool, meant func(domain.NamedStore) bool) error {

@@ -151,12 +151,10 @@ func (t *Task) StoreKinds() (kinds []domain.StoreKind) {
 }
 
 func (t *Task) bucketGaps() (rows []gap) {
-	if len(t.Unset) > 0 { // names are not known yet, and a launch says what is missing
-		return nil
-	}
 	for _, m := range t.Mounts {
 		b, field := m.Bucket, "file_mounts."+t.Redact(m.Dest)
-		if b == nil {
+		// What a variable with no value will make of a name is not known, and a launch says that it is missing.
+		if b == nil || len(t.Unset) > 0 && strings.Contains(b.Name+b.Store+b.Mode+strings.Join(b.Sources, ""), "$") {
 			continue
 		}
 		if _, err := b.Path(); err != nil {
@@ -165,6 +163,7 @@ func (t *Task) bucketGaps() (rows []gap) {
 		}
 		rows = append(rows,
 			gap{field, b.Mode != domain.ModeCopy && t.needs(m), refuse, "a mounted bucket cannot hold the workdir or another destination; move one of them, or use mode: COPY"},
+			gap{field, b.Named() && t.Redact(b.Name) != b.Name, refuse, "the name holds a secret, which `aloft storage ls` would show; put that variable under envs"},
 			gap{field, !b.Named() && !b.Persistent, warn, "persistent has no effect: a bucket that is given by its URL is never deleted"},
 			gap{field, b.tuned(), warn, "type and config have no effect, except read_only"})
 	}

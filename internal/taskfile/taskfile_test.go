@@ -89,7 +89,7 @@ func TestReport(t *testing.T) {
 	all := strings.Join(report.Warnings, "\n")
 	for _, want := range []string{
 		"t.yaml:4: envs.LATER: has no value; pass --env LATER=", "t.yaml:5: secrets.KEY: has no value; pass --secret KEY=",
-		"t.yaml:8: file_mounts./b/<redacted>: buckets",
+		"t.yaml:8: file_mounts./b/<redacted>: the name holds a secret",
 	} {
 		require.Contains(t, all, want)
 	}
@@ -195,7 +195,7 @@ func TestNothingIsDroppedInSilence(t *testing.T) {
 		true: {
 			"service: {replicas: 1}", "{volumes: {/v: v}, resources: {infra: slurm}}", "volume_mounts: [{path: v, volume_name: v}]",
 			"managed_secrets: [A]", "secrets: {secrets:A: }", "api_server_access: true",
-			"file_mounts: {/d: gs://b}", "resources: {cloud: AWS}", "resources: {instance_type: p3.2xlarge}",
+			"file_mounts: {/d: oci://abc}", "resources: {cloud: AWS}", "resources: {instance_type: p3.2xlarge}",
 			"resources: {use_spot: true}",
 			"resources: {volumes: [{path: /v}]}", "resources: {accelerator_args: {tpu_vm: no}}", "resources: {local_disk: nvme}",
 		},

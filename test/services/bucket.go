@@ -27,7 +27,7 @@ const (
 	bucketKeyID    = "aloft-test"
 )
 
-// Bucket is an empty S3 bucket, served by SeaweedFS.
+// Bucket is an empty S3 bucket, served by SeaweedFS. If a test makes one named public, anyone may read that.
 type Bucket struct {
 	URL      string // s3://NAME
 	Endpoint string
@@ -46,7 +46,8 @@ func StartBucket(t harness.T) *Bucket {
 	b := &Bucket{URL: "s3://" + bucketName, t: t, dir: dir, secret: rand.Text()}
 	t.Cleanup(b.close)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "s3.json"), fmt.Appendf(nil,
-		`{"identities": [{"name": "aloft", "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin", "Read", "Write", "List"]}]}`,
+		`{"identities": [{"name": "aloft", "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin", "Read", "Write", "List"]},
+			{"name": "anonymous", "actions": ["Read:public", "List:public"]}]}`,
 		bucketKeyID, b.secret), 0o600))
 	b.choosePorts()
 	b.Start()
