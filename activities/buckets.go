@@ -23,6 +23,22 @@ func (a *Activities) readyBuckets(ctx context.Context, w *work, taskID, clusterI
 	return err
 }
 
+// precheckBuckets readies the buckets of all a managed job's tasks, or rejects the job.
+func (a *Activities) precheckBuckets(ctx context.Context, w *work, job domain.ManagedJob) (rejected bool, err error) {
+	for _, t := range job.Tasks {
+		spec, err := a.Store.TaskOf(ctx, job, t)
+		if err != nil {
+			return false, err
+		}
+		if err := a.readyBuckets(ctx, w, t.SpecID, "", spec); domain.KindOf(err) != "" && !store.Faltered(ctx) {
+			return true, a.Store.Reject(ctx, job.ID, t.Index, err.Error())
+		} else if err != nil {
+			return false, err
+		}
+	}
+	return false, nil
+}
+
 // planBuckets comes before a launch asks for nodes. A managed job's buckets were seen to when it
 // was checked, but a store may have gone since, if the job is a sweep's and is being retried.
 func (a *Activities) planBuckets(ctx context.Context, w *work) error {

@@ -34,6 +34,9 @@ func (a *Activities) precheck(ctx context.Context, w *work) (rest.JobLaunched, e
 
 // place finds the sites where a job could start: its first task's or, for a group, those that suit every task.
 func (a *Activities) place(ctx context.Context, w *work, job domain.ManagedJob) error {
+	if rejected, err := a.precheckBuckets(ctx, w, job); rejected || err != nil {
+		return err
+	}
 	if job.Pool.ID != "" { // its fit was checked as it was submitted
 		return a.Store.Checked(ctx, job.ID, nil, "")
 	}
@@ -46,11 +49,6 @@ func (a *Activities) place(ctx context.Context, w *work, job domain.ManagedJob) 
 			return err
 		} else if spec.Task.Run == "" {
 			continue
-		}
-		if err := a.readyBuckets(ctx, w, t.SpecID, "", spec); domain.KindOf(err) != "" {
-			return a.Store.Reject(ctx, job.ID, t.Index, err.Error())
-		} else if err != nil {
-			return err
 		}
 		offers, err := a.newPlaces(ctx, w, &spec.Task)
 		switch kind := domain.KindOf(err); {

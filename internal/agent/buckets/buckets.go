@@ -125,11 +125,11 @@ func (n *Node) Begin(job int) {
 	}
 }
 
-// Hurry saves checkpoints as soon as they appear from now on, since the node may go before its task has exited.
-func (n *Node) Hurry() {
+// Hurry saves a job's checkpoints as soon as they appear from now on, since the node may go before its task has exited.
+func (n *Node) Hurry(job int) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for _, k := range n.savers {
+	if k := n.savers[job]; k != nil {
 		k.Hurry()
 	}
 }

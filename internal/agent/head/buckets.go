@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/aloft-run/aloft/internal/agent/sched"
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
 )
@@ -36,10 +37,18 @@ func (h *Head) withFlush(j agentapi.Job) agentapi.Job {
 	return j
 }
 
+// bucketSlots are all the nodes, or those that a job has borrowed.
+func (e *execution) bucketSlots() []sched.Slot {
+	if len(e.job.Slots) > 0 {
+		return e.job.Slots
+	}
+	return e.everywhere()
+}
+
 // preparation brings a job's buckets to every node, and runs its setup there.
 func (e *execution) preparation() (result agentapi.Event) {
 	if e.job.Buckets != nil {
-		if result = e.stage(agentapi.StageFetch, e.everywhere()); result.Status != domain.JobSucceeded {
+		if result = e.stage(agentapi.StageFetch, e.bucketSlots()); result.Status != domain.JobSucceeded {
 			return result
 		}
 	}
@@ -52,7 +61,7 @@ func (e *execution) preparation() (result agentapi.Event) {
 // flush has every node save the job's checkpoints and empty the caches of its mounts, however the job has ended.
 // A job whose files have not reached their bucket has not succeeded.
 func (e *execution) flush(result agentapi.Event) agentapi.Event {
-	j, slots := e.job, e.everywhere()
+	j, slots := e.job, e.bucketSlots()
 	if j.Buckets == nil || result.Cause == domain.CauseSuperseded {
 		return result
 	}
@@ -66,12 +75,12 @@ func (e *execution) flush(result agentapi.Event) agentapi.Event {
 	})()
 	exits := make([]exit, len(slots))
 	var nodes sync.WaitGroup
-	for node := range slots {
+	for rank, slot := range slots {
 		nodes.Go(func() {
-			exits[node] = script{
-				spec: e.rankSpec(j.Job, agentapi.StageFlush, slots, node), runner: e.runner(node), stopped: stopped,
+			exits[rank] = script{
+				spec: e.rankSpec(j.Job, agentapi.StageFlush, slots, rank), runner: e.runner(slot.Node), stopped: stopped,
 				output: func(int) func([]byte) bool {
-					return e.log.Stream(e.prefix(j.Job, agentapi.StageFlush, node, node, 0)).Add
+					return e.log.Stream(e.prefix(j.Job, agentapi.StageFlush, slot.Node, rank, 0)).Add
 				},
 				persist: func(since time.Time, _ error) bool {
 					return result.Status == domain.JobSucceeded && j.interruption() == nil || time.Since(since) < hurryWait
@@ -80,7 +89,8 @@ func (e *execution) flush(result agentapi.Event) agentapi.Event {
 		})
 	}
 	nodes.Wait()
-	for node, x := range exits {
+	for rank, x := range exits {
+		node := slots[rank].Node
 		if x.cause != "" {
 			e.befell(node, x.cause, j)
 		}

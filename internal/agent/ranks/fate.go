@@ -70,9 +70,9 @@ func (r *Runner) befall(cause domain.EndCause) map[agentapi.RankID]*rank {
 
 // Terminate notes that the agent has been sent SIGTERM, and sees that its tasks have it too. No more start.
 func (r *Runner) Terminate() {
-	r.buckets.Hurry()
 	for id, k := range r.befall(domain.CauseTerminated) {
 		if id.Stage.OfTask() {
+			r.buckets.Hurry(id.Job)
 			go k.warn(syscall.SIGTERM) // it may be in the middle of starting
 		}
 	}
@@ -99,7 +99,7 @@ func (r *Runner) AwaitFate(ctx context.Context) (domain.EndCause, error) {
 
 // WarnRank signals a script's processes and kills them after the grace, or keeps it from ever starting.
 func (r *Runner) WarnRank(_ context.Context, w agentapi.RankWarning) error {
-	r.buckets.Hurry()
+	r.buckets.Hurry(w.ID.Job)
 	k := r.rank(w.ID)
 	k.warning.Do(func() {
 		if w.Grace > 0 {
