@@ -14,8 +14,12 @@ import (
 	"github.com/aloft-run/aloft/internal/workerpool"
 )
 
-// dealSize is the most jobs that one transaction hands out, so that other writes get their turn.
-const dealSize = 64
+const (
+	// dealSize is the most jobs that one transaction hands out, so that other writes get their turn.
+	dealSize = 64
+	// reportEvery is how often a foreman that is never idle looks at whether workers should come or go.
+	reportEvery = time.Second
+)
 
 // Foreman hands one worker pool's jobs out and judges them, many at a time. It is not a step of a workflow, which
 // would cost a short job many times its own work. It keeps nothing that the rows do not, so another can take over at any point.
@@ -24,6 +28,7 @@ type Foreman struct {
 	poolID   string
 	couriers map[string]*courier // by allocation
 	running  sync.WaitGroup
+	reported time.Time
 	wake     time.Time // of the last plan that the pool's workflow was told of
 }
 
@@ -57,7 +62,11 @@ func (f *Foreman) Turn(ctx context.Context) (again time.Time, err error) {
 		rulings = append(rulings, more...)
 	}
 	if len(rulings) > 0 || len(grants) > 0 {
-		return again, f.deal(ctx, state.Pool, rulings, grants)
+		// The deal brings another turn, with fresher rows. But there may be no end of deals.
+		if err := f.deal(ctx, state.Pool, rulings, grants); err != nil || time.Since(f.reported) < reportEvery {
+			return again, err
+		}
+		state.Waiting = max(0, state.Waiting-len(grants))
 	}
 	return again, f.report(ctx, state)
 }
@@ -85,7 +94,8 @@ func (f *Foreman) deal(ctx context.Context, pool domain.WorkerPool, rulings []ru
 
 // report wakes the pool's workflow if that has something to decide, and so leaves its history alone while jobs come and go.
 func (f *Foreman) report(ctx context.Context, state workerpool.State) error {
-	plan := workerpool.Steer(state, time.Now())
+	f.reported = time.Now()
+	plan := workerpool.Steer(state, f.reported)
 	if state.Pool.Stirred || !state.Pool.EndedAt.IsZero() || !plan.Changes(state) && (plan.Wake.IsZero() || plan.Wake.Equal(f.wake)) {
 		return nil
 	}

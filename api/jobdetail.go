@@ -37,11 +37,7 @@ func (s *server) jobDetail(ctx context.Context, user domain.User, ref rest.Manag
 		detail.Tasks = append(detail.Tasks, task)
 	}
 	if user.Role == domain.RoleAdmin && slices.ContainsFunc(job.Tasks, func(t domain.ManagedTask) bool { return t.Attempt > 0 }) {
-		id := domain.JobWorkflowID(job.ID, job.Name, job.UID)
-		if job.Pool.ID != "" {
-			id = job.Pool.WorkflowID()
-		}
-		detail.WorkflowPath = new(s.TemporalUIPath + "/namespaces/" + url.PathEscape(s.TemporalNamespace) + "/workflows/" + url.PathEscape(id))
+		detail.WorkflowPath = new(s.TemporalUIPath + "/namespaces/" + url.PathEscape(s.TemporalNamespace) + "/workflows/" + url.PathEscape(job.WorkflowID()))
 	}
 	return detail, err
 }

@@ -150,7 +150,7 @@ func (o *Objects) Job(ctx context.Context, job domain.ManagedJob) (err error) {
 		return err
 	}
 	slices.Reverse(all.Events)
-	o.Workflows = append(o.Workflows, domain.JobWorkflowID(job.ID, job.Name, job.UID))
+	o.Workflows = append(o.Workflows, job.WorkflowID())
 	o.JSON(name+".json", all)
 	o.log(ctx, name+".log", job.Log())
 	return nil

@@ -17,6 +17,14 @@ func (p PoolRef) Log() LogID { return LogID("pools/" + p.ID) }
 // WorkflowID is that of the pool's workflow.
 func (p PoolRef) WorkflowID() string { return "worker-pool/" + p.Name + "/" + p.ID }
 
+// WorkflowID is that of the workflow which tends the job: its pool's, if it has one.
+func (j ManagedJob) WorkflowID() string {
+	if j.Pool.ID != "" {
+		return j.Pool.WorkflowID()
+	}
+	return JobWorkflowID(j.ID, j.Name, j.UID)
+}
+
 // Requests for worker pools are carried out as inquiries are. Their Names are the pools.
 const (
 	RequestWorkerPoolApply RequestName = "sky.jobs.pool_apply"

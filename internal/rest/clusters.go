@@ -108,7 +108,7 @@ type Cluster struct {
 	// The rest are ours.
 	Infra   string   `json:"infra"`
 	NodeIPs []string `json:"node_ips"`         // by rank, while it is up
-	Pool    string   `json:"pool"`   // the worker pool that it belongs to
+	Pool    string   `json:"pool"`             // the worker pool that it belongs to
 	Notice  string   `json:"notice,omitempty"` // what it waits for, or "no contact since …"
 }
 

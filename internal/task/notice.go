@@ -69,6 +69,9 @@ func (r Resources) Notices() []Notice { return notices(r.gaps(), r.Lines) }
 // of their candidates, and the unset variables, each once and in the order of their lines.
 func (f *File) AllNotices() []Notice {
 	all := f.Notices()
+	if len(f.Tasks) > 0 && f.Tasks[0].Pool != nil {
+		all = append(all, f.PoolNotices()...)
+	}
 	for i := range f.Tasks {
 		t := &f.Tasks[i]
 		all = append(all, t.Notices()...)

@@ -2,6 +2,7 @@ package task
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"time"
 
@@ -59,8 +60,11 @@ func (f *File) PoolJobNotices() []Notice {
 		{"execution", f.Execution == Parallel, refuse, "a job group cannot run in a pool; launch it without --pool"},
 	}, f.Lines)...)
 	for i := range f.Tasks {
-		t := &f.Tasks[i]
+		t, config := &f.Tasks[i], f.Tasks[i].Config
+		config.ActiveWorkspace = ""
 		all = append(all, notices([]gap{
+			{"config", !reflect.ValueOf(config).IsZero(), warn, theirs},
+			{"resources.hooks", slices.ContainsFunc(t.Candidates, func(r Resources) bool { return len(r.Hooks) > 0 || r.AutostopHook != nil }), warn, theirs},
 			{"setup", t.Setup != "", warn, theirs},
 			{"file_mounts", len(t.Mounts) > 0, warn, theirs},
 			{"volumes", len(t.Volumes) > 0, warn, theirs},

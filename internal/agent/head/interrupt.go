@@ -60,9 +60,10 @@ func (h *Head) interrupt(j *job, i interruption) bool {
 }
 
 // warn is [Head.interrupt] for an end of our own making, of which the scheduler tells nobody.
-func (h *Head) warn(j *job, cause domain.EndCause, reason string, grace time.Duration) {
+// With steps, those that any task has started through the scheduler get the signal too.
+func (h *Head) warn(j *job, cause domain.EndCause, reason string, grace time.Duration, steps bool) {
 	signal := j.Managed.Warning()
-	if h.interrupt(j, interruption{cause, reason, signal, grace}) && h.steps != nil {
+	if h.interrupt(j, interruption{cause, reason, signal, grace}) && steps && h.steps != nil {
 		go h.steps(signal)
 	}
 }
@@ -72,9 +73,11 @@ func (h *Head) Expire(_ context.Context, e agentapi.Expiry) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.expiry = cmp.Or(e.Reason, "the allocation is about to reach its time limit")
+	first := true // of a worker's many jobs
 	for _, id := range h.unfinished() {
 		if j := h.active[id]; j.Managed != nil {
-			h.warn(j, domain.CauseTimeLimit, h.expiry, max(e.Grace, 0))
+			h.warn(j, domain.CauseTimeLimit, h.expiry, max(e.Grace, 0), first)
+			first = false
 		}
 	}
 	h.advance()

@@ -142,7 +142,8 @@ func (e *execution) stagesInTime(slots []sched.Slot) agentapi.Event {
 		defer time.AfterFunc(m.MaxDuration, func() {
 			e.mu.Lock()
 			defer e.mu.Unlock()
-			e.warn(e.job, domain.CauseMaxDuration, "the task has used up its max_duration", min(m.Grace, overtimeGrace))
+			alone := len(e.job.Slots) == 0 // or else the steps may be its neighbours'
+			e.warn(e.job, domain.CauseMaxDuration, "the task has used up its max_duration", min(m.Grace, overtimeGrace), alone)
 		}).Stop()
 	}
 	return e.stages(slots)
