@@ -94,13 +94,25 @@ func (q TaskQuery) filterAfter(args []any) (f *filter, counted bool) {
 	if q.Infra != "" {
 		q.andPlaced(f)
 	}
-	if q.SkipFinished && q.folds() {
-		f.and("t.job_id IN (SELECT m.id FROM managed_jobs m WHERE " + openJob + " AND m.state IN ('INACTIVE', 'WAITING', 'LAUNCHING', 'ALIVE', 'ALIVE_BACKOFF'))")
-	} else if q.SkipFinished {
-		f.and("t.job_id IN (SELECT m.id FROM managed_jobs m WHERE " + openJob + ")")
+	if q.SkipFinished {
+		q.andOpen(f)
 	}
 	andIn(f, "t.job_id", q.JobIDs)
 	return f, len(f.conditions) == before
+}
+
+// andOpen requires a task's job not to be done. It names the states and the owner, so that the index passes over other people's sweeps.
+func (q TaskQuery) andOpen(f *filter) {
+	states := `'INACTIVE', 'WAITING', 'LAUNCHING', 'ALIVE', 'ALIVE_BACKOFF'`
+	if !q.folds() {
+		states += `, 'HELD'`
+	}
+	open := `t.job_id IN (SELECT m.id FROM managed_jobs m WHERE ` + openJob + ` AND m.state IN (` + states + `)`
+	if q.Owner == "" {
+		f.and(open + `)`)
+	} else {
+		f.and(open+` AND m.owner = ?)`, q.Owner)
+	}
 }
 
 // andPlaced requires a placement's JSON, which begins with its kind, site and zone, to begin with those of q.Infra.

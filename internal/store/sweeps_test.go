@@ -134,6 +134,14 @@ func TestALargeSweepHasOneTaskAndHoldsUpNobody(t *testing.T) {
 	late := s.submit(domain.ManagedJob{})
 	s.ok(s.Checked(s.ctx, late, []string{"a"}, ""))
 	require.Equal(t, []int{late, other + 1, id + 2, other + 2, id + 3}, []int{next(), next(), next(), next(), next()})
+
+	require.Equal(t, size-3, must(s.Tasks(s.ctx, TaskQuery{Owner: s.users[0].ID, SkipFinished: true})).Total)
+	ended, stop := s.Watch(LogTopic(last.Log()))
+	defer stop()
+	_, _, err := s.CancelSweep(s.ctx, id, s.users[0])
+	s.ok(err)
+	require.Len(t, ended, 1, "whoever follows a held member hears of it")
+	require.Equal(t, map[domain.TaskStatus]int{domain.TaskSucceeded: 3, domain.TaskCancelled: size - 3}, must(s.Sweep(s.ctx, id)).Counts)
 }
 
 func TestMembersWaitBehindOneThatASiteRefuses(t *testing.T) {
