@@ -263,8 +263,8 @@ func TestJobsQueue(t *testing.T) {
 	var listed []rest.ManagedTask
 	require.NoError(t, json.Unmarshal([]byte(got.stdout), &listed))
 	require.Equal(t, rows, listed)
-	require.Equal(t, []rest.JobsQueueBody{{Limit: new(50)}, {Limit: new(50), SkipFinished: true}, {
-		JobIDs: []int{7, 8}, Statuses: []string{"FAILED", "RUNNING"}, UserMatch: "al", AllUsers: true, NameMatch: "j",
+	require.Equal(t, []rest.JobsQueueBody{{Limit: new(50), Fold: true}, {Limit: new(50), Fold: true, SkipFinished: true}, {
+		Fold: true, JobIDs: []int{7, 8}, Statuses: []string{"FAILED", "RUNNING"}, UserMatch: "al", AllUsers: true, NameMatch: "j",
 		SortBy: "job_id", SortOrder: "asc", Limit: new(3), Page: new(2),
 	}}, sent[rest.JobsQueueBody](t, f, "/jobs/queue/v2"))
 
