@@ -24,7 +24,9 @@ const (
 	skyBodyKey = "sky"
 	// jsonHandlesSince is the first API version whose clients all take a cluster's handle and resources as JSON.
 	jsonHandlesSince = 49
-	upgradeAdvice    = "upgrade SkyPilot to a release of May 2026 or later (API version 49), or use the aloft CLI"
+	// jobListsSince is the first at which the SDK promises a list of ids for one managed job too.
+	jobListsSince = 32
+	upgradeAdvice = "upgrade SkyPilot to a release of May 2026 or later (API version 49), or use the aloft CLI"
 )
 
 // fromSky reports whether SkyPilot's client makes a call. Ours sends an API version too.
@@ -47,6 +49,7 @@ type skyBody struct {
 	} `json:"env_vars"`
 	Config        map[string]json.RawMessage `json:"override_skypilot_config"`
 	Credentials   bool                       `json:"include_credentials"`
+	ClusterNames  []string                   `json:"cluster_names"`
 	CloneDiskFrom string                     `json:"clone_disk_from"`
 	Hook          string                     `json:"hook"`
 	Task          json.RawMessage            `json:"task"`
@@ -80,7 +83,8 @@ func skyParams(c echo.Context, name domain.RequestName) *domain.SkyClient {
 	if name != domain.RequestRefresh || !fromSky(c) {
 		return nil
 	}
-	return &domain.SkyClient{UserHash: skyBodyOf(c).Env.UserID, Credentials: skyBodyOf(c).Credentials}
+	body := skyBodyOf(c)
+	return &domain.SkyClient{UserHash: body.Env.UserID, Credentials: body.Credentials, Named: len(body.ClusterNames) > 0}
 }
 
 // skyWarning names the settings of the client's own config file that a launch goes without. The

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"regexp"
+	"slices"
 	"strconv"
 
 	"github.com/labstack/echo/v4"
@@ -83,7 +84,13 @@ func (s *server) skyResult(c echo.Context, r domain.Request) (json.RawMessage, e
 	case domain.RequestRefresh:
 		return s.skyClusters(c, r)
 	case domain.RequestJobsLaunch:
-		return edit(r.Result, func(launched fields) error { return setField(launched, "handle", noHandle(c)) })
+		return edit(r.Result, func(launched fields) error {
+			var id int
+			if clientVersion(c) >= jobListsSince && json.Unmarshal(launched["job_id"], &id) == nil { // a sweep's is a list already
+				launched["job_id"] = fmt.Appendf(nil, "[%d]", id)
+			}
+			return setField(launched, "handle", noHandle(c))
+		})
 	case "sky.jobs.queue":
 		return editEach(r.Result, skyJob)
 	case "sky.jobs.queue_v2":
@@ -127,10 +134,15 @@ type skyCluster struct {
 
 func (s *server) skyClusters(c echo.Context, r domain.Request) (json.RawMessage, error) {
 	var rows []skyCluster
-	if err := json.Unmarshal(r.Result, &rows); err != nil || len(rows) == 0 || r.Params.Sky == nil {
+	if err := json.Unmarshal(r.Result, &rows); err != nil || r.Params.Sky == nil {
 		return r.Result, err
 	}
+	// SkyPilot lists no worker of a pool, and `sky down --all` takes down what is listed.
+	rows = slices.DeleteFunc(rows, func(row skyCluster) bool { return row.Pool != "" && !r.Params.Sky.Named })
 	ctx, user := c.Request().Context(), caller(c)
+	if len(rows) == 0 {
+		return json.RawMessage("[]"), nil
+	}
 	live, err := s.clustersOfRows(ctx, rows)
 	if err != nil {
 		return nil, err

@@ -123,6 +123,7 @@ type Params struct {
 type SkyClient struct {
 	UserHash    string `json:"user_hash,omitempty"`   // by which it knows its own user
 	Credentials bool   `json:"credentials,omitempty"` // it will write SSH entries
+	Named       bool   `json:"named,omitempty"`       // it says which clusters
 }
 
 // Releases reports whether a request of this name gives its cluster's nodes back.

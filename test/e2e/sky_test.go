@@ -61,6 +61,7 @@ func TestSkyPilotsClient(t *testing.T) {
 	skyRunsJobsOnIt(t, june, january)
 	skyUploadsFiles(t, june, january)
 	skyManagesAJob(t, june, january)
+	skyUsesAPool(t, june, january)
 
 	require.JSONEq(t, "null", june.replay("down")["/down"].value)
 	require.Empty(t, w.Cluster("demo"))
@@ -200,4 +201,22 @@ func skyManagesAJob(t *testing.T, june, january skyClient) {
 
 	require.Equal(t, "Job 1 is being cancelled.\n", june.replay("jobs-cancel")["/jobs/cancel"].log)
 	require.Equal(t, "103", june.ask("/jobs/logs", `{"job_id": 1}`).value)
+}
+
+func skyUsesAPool(t *testing.T, june, january skyClient) {
+	applied := june.ask("/jobs/pool_apply", `{"pool_name": "wp", "mode": "rolling", "task": "resources: {infra: local}\nservice: {pool: {workers: 1}}"}`)
+	require.Empty(t, applied.message)
+	launch := june.replay("jobs-launch", `"pool":null`, `"pool":"wp"`, "; sleep 600", "")["/jobs/launch"]
+	require.Equal(t, []int{2}, strict[rest.SweepLaunched](t, launch.value, "job_id").JobIDs)
+	require.Equal(t, "0", june.ask("/jobs/wait", `{"job_id": 2}`).value)
+
+	for sky, handle := range map[skyClient]string{june: "null", january: `"gAROLg=="`} {
+		pool := strictRows[struct {
+			Workers json.RawMessage `json:"replica_info"`
+		}](t, sky.replay("jobs-queue")["/jobs/pool_status"].value, "name status active_versions uptime policy requested_resources_str target_num_replicas replica_info")[0]
+		worker := strictRows[struct{ Handle json.RawMessage }](t, string(pool.Workers), "replica_id status version launched_at infra resources_str used_by")[0]
+		require.JSONEq(t, handle, string(worker.Handle))
+	}
+	require.NotContains(t, june.replay("status")["/status"].value, "wp-worker", "`sky down --all` would take it")
+	require.Empty(t, june.ask("/jobs/pool_down", `{"pool_names": ["wp"], "all": false, "purge": false}`).message)
 }
