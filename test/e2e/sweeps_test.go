@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -11,8 +12,10 @@ import (
 )
 
 func TestASweepFromLaunchToRetryAndCancel(t *testing.T) {
-	w := inRepository(t)
-	example := w.Run("jobs", "launch", "-y", "examples/sweep.yaml", "--sweep", "lr=0.10,0.01")
+	w := newWorld(t)
+	file, err := filepath.Abs("../../examples/sweep.yaml")
+	require.NoError(t, err)
+	example := w.Run("jobs", "launch", "-y", file, "--sweep", "lr=0.10,0.01")
 	require.Equal(t, []string{
 		"── Rank 0, job 2 lr=0.10", "Job 0 of 2: lr=0.10 seed=1 loss=0.0001", "── Rank 1, job 3 lr=0.01", "Job 1 of 2: lr=0.01 seed=1 loss=0.4457",
 	}, printed(example.Stdout))
