@@ -4,7 +4,7 @@ import { number } from './format.js';
 
 /**
  * A column is {label, cell(row), class, clip, sort}. Its classes: num aligns right, wide hides it on a phone, grow
- * takes the spare width and cuts text off, wrap wraps. In a table without grow, those with clip (short, name or
+ * takes the spare width and cuts text off, wrap wraps. In a table without grow, those with clip (short, place, name or
  * long) give way together when there is too little room. sort is the name that onsort({by, descending}) is
  * given. key(row) tells rows apart. A click on a row follows its link of the class row-link.
  */

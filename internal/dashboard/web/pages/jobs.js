@@ -50,7 +50,7 @@ const columns = (rows, state) => [
   { label: 'User', sort: 'user', class: 'wide', clip: 'short', cell: (row) => row.user_name },
   (state.workspace || state.sort === 'workspace' || rows.some((row) => row.workspace !== 'default'))
     && { label: 'Workspace', sort: 'workspace', class: 'wide', clip: 'short', cell: (row) => row.workspace },
-  { label: 'Infra', class: 'wide', clip: 'short', cell: (row) => row.infra || h('span', { class: 'muted' }, '–') },
+  { label: 'Infra', class: 'wide', clip: 'place', cell: (row) => row.infra || h('span', { class: 'muted' }, '–') },
   { label: 'Resources', class: 'wide', cell: (row) => row.resources },
   { label: 'Recoveries', sort: 'recoveries', descending: true, class: 'num wide', cell: (row) => row.recovery_count || h('span', { class: 'muted' }, '–') },
   { label: 'Ran', sort: 'duration', descending: true, class: 'num', cell: (row) => (row.start_at ? duration(row.job_duration) : h('span', { class: 'muted' }, '–')) },
