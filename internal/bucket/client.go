@@ -165,7 +165,8 @@ func (c *Client) once(ctx context.Context, r call, read func(*http.Response) err
 	}
 	var fault struct{ Code, Region string }
 	_ = decode(resp, &fault) // a reply to HEAD has no body
-	if right := cmp.Or(resp.Header.Get("X-Amz-Bucket-Region"), fault.Region); right != region && word.MatchString(right) {
+	right := cmp.Or(resp.Header.Get("X-Amz-Bucket-Region"), fault.Region)
+	if resp.StatusCode <= http.StatusBadRequest && right != region && word.MatchString(right) {
 		c.region.Store(&right)
 		return fmt.Errorf("the bucket is in the region %s", right)
 	}

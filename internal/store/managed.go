@@ -111,8 +111,10 @@ func (s *Store) AdmitJob(ctx context.Context, a Admission, job domain.ManagedJob
 			t.count(job.ID, i, +1)
 			t.addJobEvent(job.ID, i, "", "Submitted by "+r.Owner.Name+".")
 		}
-		if job.Pool.ID != "" {
+		if job.Pool.ID != "" && !slices.ContainsFunc(specs, func(s *Spec) bool { return len(s.BucketAccounts) > 0 }) {
 			return t.joinPool(job, r)
+		} else if job.Pool.ID != "" { // its buckets are yet to be checked
+			t.check(t.poolTakesJobs(job.Pool.ID))
 		}
 		t.touch(WorkTopic)
 		return nil

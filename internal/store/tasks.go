@@ -37,7 +37,10 @@ func (s *Spec) Secrets() []string {
 	for _, account := range s.BucketAccounts {
 		secrets = append(secrets, account.Secret, account.Token)
 	}
-	return secrets
+	for _, kind := range domain.StoreKinds { // also if they were put under envs
+		secrets = append(secrets, s.Task.Envs[kind.Vars+"_SECRET_ACCESS_KEY"], s.Task.Envs[kind.Vars+"_SESSION_TOKEN"])
+	}
+	return slices.DeleteFunc(secrets, func(secret string) bool { return secret == "" })
 }
 
 func (s *Store) addTask(t *tx, r domain.Request, spec *Spec) (id string, err error) {

@@ -188,6 +188,7 @@ func (t *tx) retire(id string) {
 	t.exec(`DELETE FROM tokens WHERE owner IN (SELECT id FROM users WHERE id = $1 OR creator = $1)`, id)
 	t.exec(`UPDATE users SET deleted_at = $2, password_hash = '', name = name || ' (deleted: ' || id || ')'
 		WHERE (id = $1 OR creator = $1) AND deleted_at = 0`, id, at(t.now))
+	t.exec(`DELETE FROM stores WHERE owner IN (SELECT id FROM users WHERE id = $1 OR creator = $1)`, id) // they hold keys; their buckets stay
 	t.touch(CredentialsTopic)
 	t.forgetRetiredKeys()
 }

@@ -117,11 +117,11 @@ func (n *Node) restore(ctx context.Context, job int, c *bucket.Client, where age
 }
 
 // Begin starts to save a job's checkpoints. It is for when a script starts, by which time every node has restored them.
-func (n *Node) Begin(job int) {
+func (n *Node) Begin(job int, warn func(error)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if k := n.savers[job]; k != nil && !n.closed {
-		k.Start(n.supersede)
+		k.Start(n.supersede, warn)
 	}
 }
 

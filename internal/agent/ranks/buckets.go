@@ -25,5 +25,15 @@ func (r *Runner) tendBuckets(k *rank, spec agentapi.RankSpec) {
 	}()
 }
 
+// beginSaving has a job's checkpoints saved from now on, and failures told in the output of the script that is starting.
+func (r *Runner) beginSaving(k *rank, spec agentapi.RankSpec) {
+	if spec.Attempt == nil || !spec.ID.Stage.OfTask() {
+		return
+	}
+	r.buckets.Begin(spec.ID.Job, func(err error) {
+		fmt.Fprintf(k.output, "aloft: warning: cannot save $ALOFT_CHECKPOINT_DIR, and will keep trying: %s\n", redact.New(spec.Secrets).String(err.Error()))
+	})
+}
+
 // CloseBuckets flushes and removes the node's mounts. It follows [Runner.Close], and the end of all sessions.
 func (r *Runner) CloseBuckets() { r.buckets.Close() }

@@ -94,7 +94,7 @@ func (r *Runner) StartRank(ctx context.Context, spec agentapi.RankSpec) (int, er
 			r.tendBuckets(k, spec)
 			return
 		}
-		r.buckets.Begin(spec.ID.Job)
+		r.beginSaving(k, spec)
 		// The outcome stands for every repeat, so it must not depend on this caller staying.
 		if err := r.start(context.WithoutCancel(ctx), k, spec); errors.Is(err, lasting.ErrSuperseded) {
 			k.output.finish(agentapi.ExitKilled)

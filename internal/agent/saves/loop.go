@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aloft-run/aloft/internal/agent/lasting"
@@ -21,11 +21,10 @@ type loop struct {
 	Hurry, Stop      context.CancelFunc
 	hurried, stopped context.Context
 
-	every    time.Duration
-	once     sync.Once
-	running  sync.WaitGroup
-	failures int
-	failure  error // the latest
+	every   time.Duration
+	once    sync.Once
+	running sync.WaitGroup
+	warn    atomic.Pointer[func(error)]
 }
 
 func newLoop(every time.Duration) *loop {
@@ -35,13 +34,15 @@ func newLoop(every time.Duration) *loop {
 	return l
 }
 
-// Start saves the folder every so often, until it is stopped or has called superseded. A second call does nothing.
-func (k *Keeper) Start(superseded func()) {
+// Start saves the folder every so often, until it is stopped or has called superseded. It calls warn when
+// saves begin to fail. A second call only replaces warn.
+func (k *Keeper) Start(superseded func(), warn func(error)) {
+	k.warn.Store(&warn)
 	k.once.Do(func() { k.running.Go(func() { k.run(superseded) }) })
 }
 
 func (k *Keeper) run(superseded func()) {
-	for warned := k.hurried.Done(); ; {
+	for warned, failing := k.hurried.Done(), false; ; {
 		select {
 		case <-time.After(k.every):
 		case <-warned:
@@ -49,13 +50,15 @@ func (k *Keeper) run(superseded func()) {
 		case <-k.stopped.Done():
 			return
 		}
-		if _, err := k.Save(k.stopped); errors.Is(err, lasting.ErrSuperseded) {
+		_, err := k.Save(k.stopped)
+		if errors.Is(err, lasting.ErrSuperseded) {
 			superseded()
 			return
-		} else if err != nil && k.stopped.Err() == nil {
-			k.failures, k.failure = k.failures+1, err
-			slog.Warn("cannot save the checkpoints", "error", err)
 		}
+		if err != nil && !failing && k.stopped.Err() == nil {
+			(*k.warn.Load())(err)
+		}
+		failing = err != nil
 	}
 }
 
@@ -64,9 +67,6 @@ func (k *Keeper) Finish(ctx context.Context, log io.Writer) {
 	defer k.Close()
 	k.Stop()
 	k.running.Wait()
-	if k.failures > 0 {
-		fmt.Fprintf(log, "warning: %d saves of $ALOFT_CHECKPOINT_DIR failed while the task ran; the last: %v\n", k.failures, k.failure)
-	}
 	if news, err := k.Save(ctx); err != nil {
 		fmt.Fprintf(log, "warning: the last changes to $ALOFT_CHECKPOINT_DIR may not be in %s: %v\n", k.BucketPath, err)
 	} else if news {

@@ -46,7 +46,7 @@ func scan(root *os.Root) (listing, error) {
 		case fs.ModeSymlink:
 			e.Link, err = root.Readlink(path)
 		case 0:
-			info, err := root.Lstat(path)
+			info, err := freshStat(root, path)
 			if err != nil {
 				return err
 			}
@@ -57,6 +57,16 @@ func scan(root *os.Root) (listing, error) {
 		found[path] = e
 		return err
 	})
+}
+
+// freshStat opens the file, which makes an NFS client ask what another node has written to it.
+func freshStat(root *os.Root, path string) (fs.FileInfo, error) {
+	f, err := root.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return f.Stat()
 }
 
 // Save makes the bucket hold the folder as it was at one moment, which is what a crash at that moment would have left.

@@ -157,7 +157,11 @@ func (k *Keeper) fence(ctx context.Context) error {
 	return nil
 }
 
+// announce lists first, since some servers make a bucket that is written to.
 func (k *Keeper) announce(ctx context.Context) error {
+	if err := k.fence(ctx); err != nil {
+		return err
+	}
 	if err := k.Write(ctx, k.prefix+"attempts/"+strconv.Itoa(k.me.attempt), nil); err != nil {
 		return err
 	}

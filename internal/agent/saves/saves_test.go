@@ -114,6 +114,11 @@ func TestASaveThatFailsLeavesTheOneBefore(t *testing.T) {
 	})
 	_, err := n.Save(t.Context())
 	require.Error(t, err)
+	warned := make(chan error, 1)
+	n.Start(nil, func(err error) { warned <- err })
+	n.Hurry()
+	require.ErrorContains(t, <-warned, "may not write")
+	n.Finish(t.Context(), io.Discard)
 	s.Before(nil)
 	require.Equal(t, []string{"a=1", "b=1"}, begin(t, s, t.TempDir(), 2, 0).holds())
 }
@@ -158,7 +163,7 @@ func TestAnOldAttemptHarmsNothing(t *testing.T) {
 	require.ErrorIs(t, keeper(t, s, t.TempDir(), 0, 2, 1).Restore(t.Context(), 0, io.Discard), lasting.ErrSuperseded)
 
 	told := make(chan struct{})
-	old.Start(func() { close(told) })
+	old.Start(func() { close(told) }, func(error) {})
 	old.Hurry()
 	<-told
 }

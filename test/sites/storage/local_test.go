@@ -28,7 +28,7 @@ func TestBucketsOnThisMachine(t *testing.T) {
 	l.put("aloft", "set/deep/b c+d%20é&.txt", "beta\n")
 	l.put("aloft", "settle", "not in the prefix\n")
 	l.StartServer()
-	for _, step := range []func(*lab){refusals, copies, namedStores, othersBuckets, mounts} {
+	for _, step := range []func(*lab){refusals, copies, namedStores, othersBuckets, poolJobs, mounts} {
 		step(l)
 	}
 	l.Write(filepath.Join(l.Home, ".aws", "credentials"), "")
@@ -128,6 +128,18 @@ file_mounts:
 	require.Empty(l.t, l.storage())
 	require.Equal(l.t, "precious", l.get("reborn", "theirs"))
 	require.Equal(l.t, "notes", l.get("aloft", "notes.txt"))
+}
+
+func poolJobs(l *lab) {
+	l.Run("jobs", "pool", "apply", "-y", "-p", "warm", l.Write("pool.yaml", "{pool: {workers: 1}, resources: {infra: local}, file_mounts: {~/set: s3://aloft/set}}"))
+	launch := func(bucket string) harness.Result {
+		return l.Try("jobs", "launch", "-y", "--pool", "warm", "--env", "ALOFT_CHECKPOINT_BUCKET="+bucket, "cp ~/set/deep/* $ALOFT_CHECKPOINT_DIR")
+	}
+	require.Contains(l.t, l.succeeds(launch("s3://aloft/runs")), "saved $ALOFT_CHECKPOINT_DIR")
+	r := launch("s3://missing")
+	l.fails(r, "there is no bucket s3://missing")
+	require.Contains(l.t, r.String(), domain.TaskFailedPrechecks)
+	l.Run("jobs", "pool", "down", "-y", "warm")
 }
 
 func mounts(l *lab) {
