@@ -146,7 +146,7 @@ func (w Worker) HasNodes() bool {
 
 // TakesJobs reports whether the worker may be given a job now.
 func (w Worker) TakesJobs() bool {
-	return w.State == WorkerReady && w.HasNodes() && w.Cluster.Allocation.Notice == ""
+	return w.State == WorkerReady && !w.Ordered && w.HasNodes() && w.Cluster.Allocation.Notice == ""
 }
 
 // Need is what a job takes of a worker. All but Nodes is for each node.
