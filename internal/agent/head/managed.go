@@ -91,7 +91,10 @@ func (e *execution) prepare(folder lasting.Attempt, slots []sched.Slot) (result 
 			e.log.Note("this site has no lasting storage, so $ALOFT_CHECKPOINT_DIR will not survive a recovery")
 		}
 	}
-	err := folder.Claim(ctx, func() { e.log.Note("waiting for an earlier attempt to stop") })
+	var err error
+	if len(e.job.Slots) == 0 || e.job.Managed.Attempt > 1 { // a first attempt has none to stop, and its nodes look for later ones
+		err = folder.Claim(ctx, func() { e.log.Note("waiting for an earlier attempt to stop") })
+	}
 	if err == nil && group != nil {
 		err = e.meet(ctx, folder, slots)
 	}

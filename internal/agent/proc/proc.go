@@ -20,6 +20,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -51,6 +52,8 @@ type Command struct {
 	Linger bool
 	// Expendable puts the program ahead of the agent when the kernel picks a process to kill for memory. It needs an Input.
 	Expendable bool
+	// Frequent says that many more may follow, so its shim stays a while for the next. That halves the cost of a brief one.
+	Frequent bool
 }
 
 // order is a command and the way to start it.
@@ -65,13 +68,19 @@ type started struct {
 }
 
 // Launcher starts commands.
-type Launcher struct{ self string }
+type Launcher struct {
+	self     string
+	patience time.Duration // of an idle shim
+
+	mu   sync.Mutex
+	idle []*resident // the last to have been used is last
+}
 
 // NewLauncher pins the running program, so that shims start even after its file
 // has been replaced. It may keep a file in dir for that.
 func NewLauncher(dir string) (*Launcher, error) {
 	self, err := pinExecutable(dir)
-	return &Launcher{self: self}, err
+	return &Launcher{self: self, patience: residentIdle}, err
 }
 
 // Exit is how a command ended.
@@ -135,17 +144,29 @@ func (l *Launcher) Guard(c Command, streams [3]*os.File, keep *os.File) (*Proces
 	return l.launch(order{Command: c, Attached: true}, streams, keep)
 }
 
+// startShim starts a shim with the given files. The function that it returns, even with an error, waits until that is done with them.
+func (l *Launcher) startShim(files []*os.File) (awaitGone func(), err error) {
+	shim := l.shim(files)
+	return func() { _ = shim.Wait() }, shim.Start()
+}
+
+func (l *Launcher) shim(files []*os.File) *exec.Cmd {
+	return &exec.Cmd{
+		Path: l.self, Args: []string{"aloft-agent", ShimArg}, Dir: "/", Stderr: os.Stderr,
+		ExtraFiles: files, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+}
+
 func (l *Launcher) launch(o order, streams [3]*os.File, keep *os.File) (*Process, error) {
 	control, theirs, err := socketPair()
 	if err != nil {
 		return nil, err
 	}
-	shim := &exec.Cmd{
-		Path: l.self, Args: []string{"aloft-agent", ShimArg}, Dir: "/", Stderr: os.Stderr,
-		ExtraFiles:  []*os.File{theirs, streams[0], streams[1], streams[2], keep},
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	start := l.startShim
+	if o.Frequent {
+		start = l.useResident
 	}
-	err = shim.Start()
+	awaitGone, err := start([]*os.File{theirs, streams[0], streams[1], streams[2], keep})
 	theirs.Close()
 	reports := gob.NewDecoder(control)
 	var first started
@@ -160,7 +181,7 @@ func (l *Launcher) launch(o order, streams [3]*os.File, keep *os.File) (*Process
 	}
 	if err != nil {
 		control.Close()
-		_ = shim.Wait()
+		awaitGone()
 		return nil, fmt.Errorf("start %s in %s: %w", o.Path, o.Dir, err)
 	}
 
@@ -173,7 +194,7 @@ func (l *Launcher) launch(o order, streams [3]*os.File, keep *os.File) (*Process
 			p.exit = killed
 		}
 		close(p.exited)
-		_ = shim.Wait()
+		awaitGone()
 		control.Close()
 		close(p.gone)
 	}()

@@ -38,14 +38,25 @@ const (
 func Shim() error {
 	// Caught, not ignored: a child inherits an ignored signal, but not a handler.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGPIPE)
-	t := &tree{changed: make(chan os.Signal, 1), signals: make(chan syscall.Signal), swept: make(chan os.Signal, 1)}
+	t := tree{changed: make(chan os.Signal, 1), swept: make(chan os.Signal, 1)}
 	signal.Notify(t.swept, syscall.SIGTERM)
 	signal.Notify(t.changed, syscall.SIGCHLD)
 
 	for fd := controlFD; fd <= keptFD; fd++ {
 		syscall.CloseOnExec(fd)
 	}
-	control := os.NewFile(controlFD, "agent")
+	agent := os.NewFile(controlFD, "agent")
+	if os.Getenv(residentVar) != "" {
+		return reside(agent, t)
+	}
+	return serve(agent, []uintptr{streamsFD, streamsFD + 1, streamsFD + 2}, t)
+}
+
+// serve runs one command on the given streams, which it closes, and returns when its tree is gone.
+func serve(control *os.File, streams []uintptr, t tree) error {
+	t.signals = make(chan syscall.Signal)
+	over := make(chan struct{})
+	defer close(over)
 	orders := bufio.NewReader(control)
 	var c order
 	if err := gob.NewDecoder(orders).Decode(&c); err != nil {
@@ -53,7 +64,7 @@ func Shim() error {
 	}
 	// Reports fail only if the agent has died, and then stopped says so.
 	reports := gob.NewEncoder(control)
-	if err := t.start(c); err != nil {
+	if err := t.start(c, streams); err != nil {
 		return reports.Encode(started{Error: err.Error()})
 	}
 	_ = reports.Encode(started{PID: t.leader})
@@ -61,7 +72,10 @@ func Shim() error {
 	go func() {
 		defer close(stopped)
 		for sig, err := orders.ReadByte(); err == nil; sig, err = orders.ReadByte() {
-			t.signals <- syscall.Signal(sig)
+			select {
+			case t.signals <- syscall.Signal(sig):
+			case <-over:
+			}
 		}
 	}()
 
@@ -102,9 +116,9 @@ type tree struct {
 	doomed    bool // it gets no grace
 }
 
-func (t *tree) start(c order) error {
+func (t *tree) start(c order, streams []uintptr) error {
 	attr := &syscall.ProcAttr{
-		Dir: c.Dir, Env: c.Env, Files: []uintptr{streamsFD, streamsFD + 1, streamsFD + 2},
+		Dir: c.Dir, Env: c.Env, Files: streams,
 		Sys: &syscall.SysProcAttr{Setpgid: !c.Attached, Setsid: c.Attached, Setctty: c.Terminal},
 	}
 	for _, fd := range attr.Files {

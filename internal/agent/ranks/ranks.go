@@ -122,7 +122,7 @@ func (r *Runner) start(ctx context.Context, k *rank, spec agentapi.RankSpec) err
 	kills := oomKills(r.config.MemoryEvents)
 	c, err := command(r.home, spec, output)
 	if err == nil {
-		c.Expendable = r.config.SpareAgent
+		c.Expendable, c.Frequent = r.config.SpareAgent, spec.Borrowed
 		k.process, err = r.launcher.Start(c, output, lock)
 	}
 	if err != nil {
