@@ -19,6 +19,10 @@ const (
 	dealSize = 64
 	// reportEvery is how often a foreman that is never idle looks at whether workers should come or go.
 	reportEvery = time.Second
+	// After a deal of more than a few, changes gather for a while, so that a flood of brief jobs costs few transactions.
+	fewDeals      = 2
+	gatherEach    = 3 * time.Millisecond
+	longestGather = 40 * time.Millisecond
 )
 
 // Foreman hands one worker pool's jobs out and judges them, many at a time. It is not a step of a workflow, which
@@ -29,6 +33,7 @@ type Foreman struct {
 	couriers map[string]*courier // by allocation
 	running  sync.WaitGroup
 	reported time.Time
+	gather   time.Duration
 	wake     time.Time // of the last plan that the pool's workflow was told of
 }
 
@@ -42,12 +47,15 @@ func (f *Foreman) Wait() { f.running.Wait() }
 
 // Turn does what the rows call for. It is to be called again when they change, and at the time returned, unless that is zero.
 func (f *Foreman) Turn(ctx context.Context) (again time.Time, err error) {
-	defer metrics.Query("worker_pool")()
 	state, err := f.Store.WorkerPoolState(ctx, f.poolID)
 	if err != nil {
 		return again, err
 	}
-	f.dispatch(ctx, state.Workers)
+	if f.dispatch(ctx, state.Workers); f.gather > 0 { // the last deal's jobs are on their way first
+		time.Sleep(f.gather)
+		f.gather = 0
+		return time.Now(), nil
+	}
 	rulings, err := f.judge(ctx, state)
 	if err != nil {
 		return again, err
@@ -89,6 +97,7 @@ func (f *Foreman) deal(ctx context.Context, pool domain.WorkerPool, rulings []ru
 			metrics.Recovered(cmp.Or(r.Code, metrics.CauseLaunch))
 		}
 	}
+	f.gather = min(time.Duration(len(rulings)+len(grants)-fewDeals)*gatherEach, longestGather)
 	return nil
 }
 

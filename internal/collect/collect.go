@@ -28,6 +28,9 @@ const (
 	livelyPause  = 50 * time.Millisecond
 	leisurePause = 2 * time.Second
 	youngJob     = 5 * time.Second
+	// So are the changes of a flood of brief jobs: one job has no more than a few.
+	fewChanges = 4
+	gatherEach = 8 * time.Millisecond
 )
 
 // Collector copies records.
@@ -40,7 +43,9 @@ type Collector struct {
 func (c Collector) Follow(ctx context.Context, allocationID string, from agentapi.Records) error {
 	for {
 		r, err := c.round(ctx, allocationID, from, longPoll, true)
-		if err == nil && r.output && !r.more {
+		if err == nil && r.changes > fewChanges && !r.more {
+			time.Sleep(min(time.Duration(r.changes-fewChanges)*gatherEach, livelyPause))
+		} else if err == nil && r.output && !r.more {
 			_, err = c.round(ctx, allocationID, from, r.pause, false) // a job's end cuts the pause short
 		}
 		if err != nil {
@@ -70,6 +75,7 @@ func (c Collector) Drain(ctx context.Context, allocationID string, from agentapi
 // result is how a round went.
 type result struct {
 	events, output bool          // were stored
+	changes        int           // of jobs
 	more           bool          // is known to be waiting
 	pause          time.Duration // is how long to gather output before the next
 }
@@ -102,7 +108,7 @@ func (c Collector) round(ctx context.Context, allocationID string, from agentapi
 	}
 
 	h := harvest(a, news)
-	r.events, r.more = h.To > h.From, news.More
+	r.events, r.changes, r.more = h.To > h.From, len(h.Changes), news.More
 	for _, job := range jobs {
 		if managed := max(a.JobID, job.ManagedJob); time.Since(job.SubmittedAt) < youngJob || c.Store.Watched(store.LogTopic(job.Log())) ||
 			managed != 0 && c.Store.Watched(store.LogTopic(domain.ManagedLog(managed))) {
