@@ -46,9 +46,9 @@ func (m Mount) LocalSources() []string {
 
 // bucketOptions is what Aloft reads of [Bucket.Options].
 type bucketOptions struct {
-	SubPath string `json:"_bucket_sub_path"`
-	Type    string `json:"type"`
-	Config  map[string]json.RawMessage
+	SubPath string                     `json:"_bucket_sub_path"`
+	Type    string                     `json:"type"`
+	Config  map[string]json.RawMessage `json:"config"`
 }
 
 func (b *Bucket) options() (o bucketOptions) {

@@ -32,7 +32,7 @@ func TestSIGTERMThatFollowsAnExit(t *testing.T) {
 				r, k := New(agentapi.Config{OneMachine: c.oneMachine}, home.Home{}, nil, func() bool { return false }), new(rank)
 				k.told.Store(c.told)
 				defer time.AfterFunc(c.after, r.Terminate).Stop()
-				r.awaitSignal(k, c.code, true)
+				r.awaitSignal(k, c.code, agentapi.RankSpec{Attempt: new(agentapi.AttemptID)}, 0)
 				require.Equal(t, c.want, r.fate())
 			})
 		})
