@@ -93,7 +93,7 @@ func answer[R any](s *server, c echo.Context, name domain.RequestName, result R,
 	} else if r.Result, err = json.Marshal(result); err != nil {
 		return err
 	}
-	r, err = s.Store.Admit(c.Request().Context(), store.Admission{Request: r, Log: skyRemark(c, r)})
+	r, err = s.Store.Admit(c.Request().Context(), store.Admission{Request: r, Log: skyWarning(c) + skyRemark(c, r)})
 	return s.accepted(c, r, err)
 }
 

@@ -51,6 +51,7 @@ type skyBody struct {
 	Credentials   bool                       `json:"include_credentials"`
 	ClusterNames  []string                   `json:"cluster_names"`
 	CloneDiskFrom string                     `json:"clone_disk_from"`
+	Graceful      bool                       `json:"graceful"`
 	Hook          string                     `json:"hook"`
 	Task          json.RawMessage            `json:"task"`
 }
@@ -87,11 +88,13 @@ func skyParams(c echo.Context, name domain.RequestName) *domain.SkyClient {
 	return &domain.SkyClient{UserHash: body.Env.UserID, Credentials: body.Credentials, Named: len(body.ClusterNames) > 0}
 }
 
-// skyWarning names the settings of the client's own config file that a launch goes without. The
-// client copies those of --config into the task too, where they count.
+// skyWarning names a flag, or the settings of the client's own config file, that a request goes without.
+// The client copies the settings of --config into the task too, where they count.
 func skyWarning(c echo.Context) string {
 	body := skyBodyOf(c)
-	if body.Task == nil {
+	if body.Graceful {
+		return rest.MarkWarning + "--graceful has no effect; docs/buckets.md says when a cached mount's writes reach their bucket.\n"
+	} else if body.Task == nil {
 		return ""
 	}
 	var unread []string

@@ -78,7 +78,7 @@ func (s *server) streamRequestLog(c echo.Context, id string, v view) error {
 
 func (s *server) streamRequest(c echo.Context) error {
 	if c.QueryParam("log_path") != "" {
-		return domain.Errorf(domain.ErrNotSupported, "log_path: logs are not files here; give a request_id, or use /logs or /provision_logs")
+		return domain.Errorf(domain.ErrNotSupported, "log_path: logs are not files here; give a request_id, or for the server's own log run `aloft api logs --server-logs`")
 	}
 	follow, err := boolParam(c, "follow", true)
 	if err != nil {
