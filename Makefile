@@ -97,7 +97,7 @@ test-sites: build
 
 # The packages that use Slurm's hosts take turns. The rest have other hosts, and run meanwhile.
 SITE_TEST    = $(TEST) -tags sites -count=1 -timeout 30m -p 1
-BESIDE_SLURM = $(addprefix github.com/aloft-run/aloft/test/sites/,pool kube deploy postgres bucket)
+BESIDE_SLURM = $(addprefix github.com/aloft-run/aloft/test/sites/,pool kube storage deploy postgres bucket)
 
 test-on-slurm:
 	$(SITE_TEST) $(filter-out $(BESIDE_SLURM),$(shell $(GO) list -e -tags sites ./test/sites/...))
