@@ -118,7 +118,7 @@ func TestWorkerPoolScalesAndRolls(t *testing.T) {
 	require.Zero(t, w.AwaitTask(old, domain.TaskSucceeded).RecoveryCount)
 	workers("v2 READY")
 
-	w.Run("jobs", "pool", "apply", "-y", "-p", "crew", w.Write("broken.yaml", "pool: {workers: 1}\nresources: {infra: local, cpus: 1}\nsetup: exit 3"))
+	w.Run("jobs", "pool", "apply", "-y", "-p", "crew", "--mode", "blue_green", w.Write("broken.yaml", "pool: {workers: 1}\nresources: {infra: local, cpus: 1}\nsetup: exit 3"))
 	workers("v2 READY", "v3 FAILED", "v3 FAILED", "v3 FAILED")
 	require.Contains(t, w.Run("jobs", "pool", "logs", "crew", "--controller", "--no-follow").Stdout, "launches no more workers")
 
