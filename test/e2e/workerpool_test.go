@@ -135,5 +135,5 @@ func TestWorkerPoolExample(t *testing.T) {
 	w.Run("jobs", "pool", "apply", "-y", "-p", "squares", "examples/worker-pool.yaml")
 	r := w.Run("jobs", "launch", "-y", "--pool", "squares", "--cpus", "1", "sed -n 12p ~/squares")
 	require.Equal(t, []string{"144"}, printed(r.Stdout))
-	w.Run("jobs", "pool", "down", "-y", "squares")
+	require.Contains(t, w.Run("down", "-a", "-y").Stderr, "Skipping squares-worker-1")
 }

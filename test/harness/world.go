@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/aloft-run/aloft/internal/filesync"
+	"github.com/aloft-run/aloft/internal/rest"
 )
 
 // Patience is how long any one wait may last, unless [World.Patience] says otherwise. It only keeps a broken
@@ -176,7 +177,11 @@ func (w *World) close() {
 			whose = "--all-users"
 		}
 		w.Run("jobs", "cancel", whose, "--yes")
-		w.Run("down", whose, "--yes")
+		if strings.Contains(w.Run("down", whose, "--yes").Stderr, "a worker of pool") {
+			for _, pool := range JSON[[]rest.WorkerPool](w, "jobs", "pool", "status", "--all-users") {
+				w.Run("jobs", "pool", "down", "--yes", "--purge", pool.Name)
+			}
+		}
 	}
 }
 
