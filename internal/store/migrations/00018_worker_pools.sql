@@ -21,6 +21,8 @@ CREATE TABLE worker_pools (
     ended_at   BIGINT NOT NULL DEFAULT 0
 );
 CREATE UNIQUE INDEX worker_pools_live ON worker_pools (name) WHERE ended_at = 0;
+CREATE INDEX worker_pools_by_task ON worker_pools (task_id);
+CREATE INDEX worker_pools_ended ON worker_pools (ended_at) WHERE ended_at > 0;
 
 CREATE TABLE pool_workers (
     pool_id    TEXT NOT NULL REFERENCES worker_pools (id),
