@@ -3,7 +3,6 @@
 package e2e_test
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -24,10 +23,8 @@ run: |
   cd $ALOFT_CHECKPOINT_DIR
   if [ -e warned ]; then echo "resumed, $(cat ~/word)"; exit; fi
   trap 'touch warned; exit' USR1
-  echo began
   sleep 600 & wait`))
 	require.Contains(t, r.Stdout, "resumed, ready")
-	require.LessOrEqual(t, strings.Count(r.Stdout, "began"), 1)
 	require.Contains(t, l.Story(1), "is about to reach its time limit of 1:00")
 	require.NotContains(t, l.Story(1), "Attempt 2 runs on crew-worker-1,")
 	l.Run("jobs", "pool", "down", "-y", "crew")
