@@ -85,7 +85,7 @@ func (t *tx) release(f flow) {
 	var tasks int
 	t.check(t.row(`SELECT COUNT(*) FROM managed_tasks WHERE job_id = $1`, f.sweep+1).Scan(&tasks))
 	if len(members) > 0 && f.pooled {
-		t.touch(WorkerPoolTopic(members[0].Pool.ID))
+		t.enterPool(members[0].Pool.ID)
 	}
 	for _, job := range members {
 		reason := fmt.Sprintf("Its turn has come, as rank %d of sweep %d.", job.Member.Rank, f.sweep)

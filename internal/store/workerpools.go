@@ -118,8 +118,9 @@ func (s *Store) ApplyWorkerPool(ctx context.Context, r domain.Request, c PoolCha
 		course := domain.Course{Target: min(max(pool.Course.Target, c.Scaling.Min), c.Scaling.Max)}
 		t.exec(`UPDATE worker_pools SET task_id = $2, request_id = $3, version = $4, resources = $5, shapes = $6, scaling = $7, blue_green = $8, course = $9 WHERE id = $1`,
 			pool.ID, pool.TaskID, r.ID, pool.Version, pool.Resources, asJSON(&pool.Shapes), asJSON(&c.Scaling), c.BlueGreen, asJSON(&course))
-		if pool.Course.GaveUp() {
-			t.explainWait(pool.ID, "")
+		stalled := stall(pool)
+		if pool.Scaling, pool.Course = c.Scaling, course; stall(pool) != stalled {
+			t.explainWait(pool)
 		}
 		t.logPool(pool.PoolRef, "Applied by %s: version %d, %s.", r.Owner.Name, pool.Version, c.Scaling)
 		t.stirPool(pool.ID)
@@ -159,7 +160,7 @@ func (s *Store) CloseWorkerPools(ctx context.Context, a Admission, pools []domai
 // joinPool has a new job wait for its pool at once. Its fit is known, so its request has nothing to check, and is recorded as finished.
 func (t *tx) joinPool(job domain.ManagedJob, r *domain.Request) (err error) {
 	t.exec(`UPDATE managed_jobs SET state = $2 WHERE id = $1`, job.ID, domain.ScheduleWaiting)
-	t.touch(WorkerPoolTopic(job.Pool.ID))
+	t.enterPool(job.Pool.ID)
 	r.Status, r.FinishedAt = domain.RequestSucceeded, t.now
 	r.Result, err = json.Marshal(rest.JobLaunched{JobID: job.ID, Status: domain.TaskPending})
 	return cmp.Or(err, t.poolTakesJobs(job.Pool.ID))
@@ -181,16 +182,6 @@ func (t *tx) poolTakesJobs(id string) error {
 	ready, err := all(t, itself[int], `SELECT number FROM pool_workers WHERE pool_id = $1 AND ended_at = 0 AND state = $2`, id, domain.WorkerReady)
 	_, err = first(ready, err, domain.Errorf(domain.ErrUnavailable, "%s", gaveUp(pool.Name, pool.Course)))
 	return err
-}
-
-func gaveUp(name string, c domain.Course) string {
-	return fmt.Sprintf("Pool %s launches no more workers, after %d failures in a row. %s See `aloft jobs pool logs %[1]s`, and apply the pool again.", name, c.Failures, c.Failure)
-}
-
-// explainWait says why a pool's jobs that have not started wait.
-func (t *tx) explainWait(poolID, details string) {
-	t.exec(`UPDATE managed_tasks SET details = $2 WHERE status = 'PENDING'
-		AND job_id IN (SELECT id FROM managed_jobs WHERE pool_id = $1 AND pool_id <> '' AND state = 'WAITING')`, poolID, details)
 }
 
 func (t *tx) logPool(pool domain.PoolRef, format string, args ...any) {

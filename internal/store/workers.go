@@ -76,10 +76,7 @@ func poolState(q querier, id string) (s workerpool.State, err error) {
 	if s.Workers = workers[id]; err != nil || s.Pool.Scaling.Min == s.Pool.Scaling.Max {
 		return s, err
 	}
-	// More than this many make no difference to a decision.
-	counts, err := all(q, itself[int], `SELECT COUNT(*) FROM (SELECT 1 FROM managed_jobs m WHERE m.pool_id = $1 AND `+awaitsWorker+` LIMIT $2) x`,
-		id, s.Pool.Scaling.Threshold+s.Pool.Scaling.Max+1)
-	s.Waiting, err = first(counts, err, nil)
+	s.Waiting, err = queueLength(q, s.Pool)
 	return s, err
 }
 
@@ -111,7 +108,10 @@ func (s *Store) SteerWorkerPool(ctx context.Context, id string) (plan workerpool
 		}
 		if plan.Course.GaveUp() && !pool.Course.GaveUp() {
 			t.logPool(pool.PoolRef, "%s", gaveUp(pool.Name, plan.Course))
-			t.explainWait(id, gaveUp(pool.Name, plan.Course))
+		}
+		stalled := stall(pool)
+		if pool.Course = plan.Course; stall(pool) != stalled {
+			t.explainWait(pool)
 		}
 		for range plan.Launch {
 			t.check(s.addWorker(t, pool))
