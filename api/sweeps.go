@@ -173,7 +173,10 @@ func (s *server) waitForSweep(wait context.Context, c echo.Context, name domain.
 			if err == nil {
 				sweep.Sweep = now[id]
 			}
-			return sweep.Status().Finished(), err
+			if err != nil || !sweep.Status().Finished() {
+				return false, err
+			}
+			return s.Store.SweepVacated(ctx, id)
 		})
 	}
 	status := sweep.Status()

@@ -283,6 +283,9 @@ func (t *tx) cancelTask(job domain.ManagedJob, index int, reason string) error {
 func (t *tx) closeIfOver(job domain.ManagedJob) {
 	if !slices.ContainsFunc(job.Tasks, func(task domain.ManagedTask) bool { return !task.Status.Finished() || task.ClusterName != "" }) {
 		t.setSchedule(job.ID, domain.ScheduleDone)
+		if job.Member.Sweep != 0 {
+			t.touch(SweepTopic(job.Member.Sweep))
+		}
 		t.exec(`UPDATE managed_jobs SET busy = FALSE WHERE id = $1`, job.ID)
 		t.leaveLine(job.ID)
 	}

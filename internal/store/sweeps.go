@@ -33,7 +33,9 @@ func sweepsByID(q querier, ids []int) (map[int]domain.Sweep, error) {
 	sweeps, err := all(q, func(s *domain.Sweep) []any {
 		return []any{&s.ID, asJSON(&s.Grid), &s.MaxParallel, &s.HoldOnFailure, micros{&s.StartedAt}, micros{&s.EndedAt}, &s.Details}
 	}, `SELECT s.id, s.grid, s.max_parallel, s.hold, s.started_at, s.ended_at, COALESCE((SELECT t.details FROM managed_jobs m JOIN managed_tasks t ON t.job_id = m.id
-		WHERE `+ofSweep+`s.id AND m.state = 'ALIVE_BACKOFF' AND t.status = m.standing ORDER BY m.id LIMIT 1), '') FROM sweeps s`+f.String(), f.args...)
+		WHERE `+ofSweep+`s.id AND m.state = 'ALIVE_BACKOFF' AND t.status = m.standing ORDER BY m.id LIMIT 1),
+		(SELECT CASE WHEN m.pool_id <> '' AND t.status = 'PENDING' THEN t.details END FROM managed_jobs m JOIN managed_tasks t ON t.job_id = m.id AND t.position = 0
+		WHERE `+ofSweep+`s.id AND m.state = 'WAITING' ORDER BY m.id DESC LIMIT 1), '') FROM sweeps s`+f.String(), f.args...)
 	if len(sweeps) == 0 {
 		return found, err
 	}
@@ -77,7 +79,13 @@ func (s *Store) Sweep(ctx context.Context, id int) (SweepRow, error) {
 	return sweepRow(s.read(ctx), id)
 }
 
-// SweepTopic changes when a member of a sweep has a new status.
+// SweepVacated reports whether the members that were let go have given their nodes back, but for those that may hold them after a failure.
+func (s *Store) SweepVacated(ctx context.Context, id int) (bool, error) {
+	left, err := all(s.read(ctx), itself[int], `SELECT m.id FROM managed_jobs m WHERE `+ofSweep+`$1 AND `+released+` AND m.hold = 0 LIMIT 1`, id)
+	return len(left) == 0, err
+}
+
+// SweepTopic changes when a member of a sweep has a new status, or is done.
 func SweepTopic(id int) Topic { return Topic("sweep/" + strconv.Itoa(id)) }
 
 // MemberQuery selects and pages the members of a sweep.

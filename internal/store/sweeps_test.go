@@ -224,3 +224,20 @@ func TestASiteThatRefusesMembersIsSparedTheRest(t *testing.T) {
 	require.Equal(t, map[domain.TaskStatus]int{refused: 9, ran: 1}, must(s.Tasks(s.ctx, TaskQuery{})).Counts)
 	require.Contains(t, s.job(id + 7).Tasks[0].Failure, "aloft jobs events 7")
 }
+
+func TestASweepIsVacatedWithItsLastCluster(t *testing.T) {
+	s := newStage(t)
+	id := s.submitSweep(s.users[0], 1, 0, 1)
+	must(s.AdmitJobs(s.ctx, noLimits))
+	r := s.attempt(id+1, 0)
+	s.exit(s.run(r), 0)
+	s.ok(s.Judge(s.ctx, id+1, 0, 1, Verdict{Status: domain.TaskSucceeded}))
+	require.Equal(t, domain.TaskSucceeded, must(s.Sweep(s.ctx, id)).Status())
+	require.False(t, must(s.SweepVacated(s.ctx, id)))
+
+	changed, stop := s.Watch(SweepTopic(id))
+	defer stop()
+	s.vacate(r.ClusterID, domain.ClusterTerminated)
+	<-changed
+	require.True(t, must(s.SweepVacated(s.ctx, id)))
+}
