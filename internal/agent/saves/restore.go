@@ -37,7 +37,9 @@ func (k *Keeper) Restore(ctx context.Context, earlier int, log io.Writer) error 
 	}
 	k.given, k.saved, k.uploaded = found, found, maps.Clone(found)
 	var holder author
-	holder.attempt, holder.node = k.folder.Holder()
+	if left, _ := os.ReadDir(k.folder.Checkpoints()); len(left) > 0 { // or it may have been purged, and the next save would empty the bucket
+		holder.attempt, holder.node = k.folder.Holder()
+	}
 	switch {
 	case len(authors) == 0:
 		err = os.MkdirAll(k.folder.Checkpoints(), 0o700)

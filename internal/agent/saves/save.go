@@ -24,6 +24,9 @@ import (
 // rounds is how often a save begins again when files change under it. Each round uploads only what is new.
 const rounds = 8
 
+// listGrace is how long the write of a list may go on after its save was stopped.
+const listGrace = time.Minute
+
 var errChanging = errors.New("its files keep changing while they are read")
 
 // like reports whether two entries look the same on a disk. One that keeps only seconds loses the fraction of a restored time.
@@ -174,6 +177,14 @@ func (s steady) ReadAt(p []byte, offset int64) (int, error) {
 	return n, err
 }
 
+// writeList outlasts ctx by listGrace. A write that was abandoned could arrive after the next save's, and name contents that are gone.
+func (k *Keeper) writeList(ctx context.Context, text []byte) error {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(listGrace, cancel) })()
+	return k.Write(longer, k.prefix+"saves/"+k.me.String(), text)
+}
+
 func (k *Keeper) commit(ctx context.Context, now listing) error {
 	s, needed := save{Format: format, Entries: now.sorted()}, map[string]bool{}
 	for _, e := range now {
@@ -189,7 +200,7 @@ func (k *Keeper) commit(ctx context.Context, now listing) error {
 		return err
 	}
 	k.uploaded, k.unswept = maps.Clone(now), true // first, since a write that fails may have arrived
-	if err := k.Write(ctx, k.prefix+"saves/"+k.me.String(), text); err != nil {
+	if err := k.writeList(ctx, text); err != nil {
 		return err
 	}
 	k.saved = now

@@ -182,6 +182,24 @@ func TestADiskIsKeptOnlyIfItIsNewerThanTheBucket(t *testing.T) {
 	require.Equal(t, []string{"f=3"}, begin(t, s, home, 4, 0).holds())
 }
 
+func TestAPurgedDiskDoesNotReplaceTheSave(t *testing.T) {
+	s, home := buckettest.Start(t), t.TempDir()
+	n := begin(t, s, home, 1, 0)
+	n.write("f", "1")
+	n.save()
+	require.NoError(t, os.RemoveAll(n.path("")))
+	require.Equal(t, []string{"f=1"}, begin(t, s, home, 2, 0).holds())
+}
+
+func TestAListIsNotAbandonedOnItsWay(t *testing.T) {
+	s := buckettest.Start(t)
+	n := begin(t, s, t.TempDir(), 1, 0)
+	n.write("f", "1")
+	once(s, "/saves/", n.Stop)
+	_, _ = n.Save(n.stopped) // what follows the list is cut short
+	require.Contains(t, n.saved, "f")
+}
+
 func TestNodesWithADiskEachAreJoined(t *testing.T) {
 	s := buckettest.Start(t)
 	a, b := begin(t, s, t.TempDir(), 1, 0), begin(t, s, t.TempDir(), 1, 1)
