@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -60,4 +61,28 @@ func TestStorageIsItsOwnersAlone(t *testing.T) {
 		status, _ = l.call(name, "POST /storage/delete", `{"name": "data"}`, "Prefer", "wait")
 		require.Contains(t, []int{http.StatusNotFound, http.StatusForbidden}, status, name)
 	}
+}
+
+func TestAStoreRemembersItsMarkItsUserAndItsKeys(t *testing.T) {
+	t.Parallel()
+	l, ctx := newLab(t), t.Context()
+	launch := l.giveCluster("bob", "dev")
+	want, keys := domain.NamedStore{Owner: launch.Owner.ID, Name: "data", Store: domain.StoreS3}, domain.BucketAccount{Region: "here", KeyID: "old", Secret: "s"}
+	n := must(l.Store.UseStore(ctx, want, keys, launch.TaskID, launch.ClusterID))
+	require.True(t, n.MarkedAt.IsZero(), "a bucket is someone else's until it is marked")
+	require.False(t, must(l.Store.StoreServes(ctx, "data", launch.TaskID)))
+	n.Ready, n.MarkedAt = true, time.Unix(1e9, 0)
+	require.NoError(t, l.Store.NoteStore(ctx, n))
+	require.True(t, must(l.Store.StoreServes(ctx, "data", launch.TaskID)))
+	require.Equal(t, "cluster dev", must(l.Store.StoreUser(ctx, n.ID)))
+	require.Len(t, must(l.Store.TransientStores(ctx)), 1)
+
+	for _, want.Persistent = range []bool{true, false} {
+		require.True(t, n.MarkedAt.Equal(must(l.Store.UseStore(ctx, want, keys, launch.TaskID, launch.ClusterID)).MarkedAt))
+		require.Empty(t, must(l.Store.TransientStores(ctx)))
+	}
+	require.NoError(t, l.Store.OfferStoreAccount(ctx, n.ID, domain.BucketAccount{Region: "there", KeyID: "new", Secret: "s"}))
+	require.Equal(t, []domain.BucketAccount{keys, {Region: "here", KeyID: "new", Secret: "s"}}, must(l.Store.StoreAccounts(ctx, n.ID)))
+	require.NoError(t, l.Store.ForgetStore(ctx, n.ID))
+	require.Empty(t, must(l.Store.NamedStores(ctx, want.Owner)))
 }

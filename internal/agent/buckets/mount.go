@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/aloft-run/aloft/internal/agent/home"
 	"github.com/aloft-run/aloft/internal/agent/proc"
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/bucket"
@@ -66,9 +67,9 @@ func (n *Node) mount(ctx context.Context, c *bucket.Client, spec agentapi.Bucket
 	// Nodes that share a home share the link, and so must agree on its target. Other users cannot guess it.
 	name := hmac.New(sha256.New, n.config.Seed)
 	fmt.Fprintf(name, "mount\x00%s\x00%s", n.home.Dir, spec.Dest)
-	m := &mount{BucketMount: spec, tools: found, dir: filepath.Join(os.TempDir(), "aloft-mount-"+hex.EncodeToString(name.Sum(nil)[:8]))}
-	err = n.home.Place(ctx, spec.Dest, false, func(path string) error {
-		if m.link = path; !m.attached() { // or a node that shares this one's temporary folder has mounted it
+	m := &mount{BucketMount: spec, tools: found, dir: filepath.Join(os.TempDir(), home.MountPrefix+hex.EncodeToString(name.Sum(nil)[:8]))}
+	err = n.home.PlaceMount(ctx, spec.Dest, func(path string) error {
+		if m.link = path; !home.Attached(m.point()) { // or a node that shares this one's temporary folder has mounted it
 			if err := m.start(ctx, n.launcher, c, n.home.Environ("/")); err != nil {
 				return err
 			}
@@ -104,7 +105,7 @@ func (m *mount) start(ctx context.Context, launcher *proc.Launcher, c *bucket.Cl
 	if m.process, err = launcher.Start(command, &m.output, nil); err != nil {
 		return err
 	}
-	for start := time.Now(); !m.attached(); time.Sleep(glanceEvery) {
+	for start := time.Now(); !home.Attached(m.point()); time.Sleep(glanceEvery) {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		} else if !m.running() || time.Since(start) > mountWait {
@@ -120,7 +121,7 @@ func (m *mount) place() error {
 	if target == m.point() {
 		return nil
 	}
-	if ours, _ := filepath.Match("aloft-mount-*", filepath.Base(filepath.Dir(target))); ours && err == nil {
+	if err == nil && home.IsMountPoint(target) {
 		if _, err := os.Stat(m.link); err == nil {
 			return domain.Errorf(domain.ErrInvalid, "another cluster has a bucket mounted at %s; mount this one under ~/", m.Dest)
 		}
@@ -143,12 +144,6 @@ func (m *mount) running() bool {
 	default:
 		return true
 	}
-}
-
-// attached reports whether a file system answers at the mount point.
-func (m *mount) attached() bool {
-	var inside, around syscall.Stat_t
-	return syscall.Stat(m.point(), &inside) == nil && syscall.Stat(m.dir, &around) == nil && inside.Dev != around.Dev
 }
 
 func (m *mount) detach() {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"net/http"
 	"os"
@@ -30,6 +31,8 @@ const (
 	authorityName = "ca.pem"
 	// quietLooks is how many looks in a row must find nothing to upload. rclone hears of a closed file a moment late.
 	quietLooks = 4
+	// openLooks is how many must if the cache has a changed file, which is still open or has only just been closed.
+	openLooks = 100
 	// stuckWait is how long a flush waits for uploads that only fail.
 	stuckWait = 10 * time.Minute
 )
@@ -128,7 +131,7 @@ func (m *mount) flush(ctx context.Context, log io.Writer) error {
 	}
 	var last progress
 	moved, told := time.Now(), time.Now()
-	for quiet := 0; quiet < quietLooks; time.Sleep(glanceEvery) {
+	for quiet := 0; quiet < quietLooks || quiet < openLooks && (quiet%quietLooks > 0 || m.changed()); time.Sleep(glanceEvery) {
 		stats, statsErr := ask[struct{ DiskCache backlog }](ctx, m, "vfs/stats")
 		now, err := ask[progress](ctx, m, "core/stats")
 		if now.Transfers != last.Transfers || now.Errors == last.Errors {
@@ -150,6 +153,20 @@ func (m *mount) flush(ctx context.Context, log io.Writer) error {
 		}
 	}
 	return nil
+}
+
+// changed reports whether rclone's notes on its cache tell of a file that the bucket lacks.
+func (m *mount) changed() (dirty bool) {
+	notes := os.DirFS(filepath.Join(m.dir, cacheName, "vfsMeta"))
+	_ = fs.WalkDir(notes, ".", func(path string, _ fs.DirEntry, _ error) error { // notes come and go meanwhile
+		var note struct{ Dirty bool }
+		if text, err := fs.ReadFile(notes, path); err == nil && (json.Unmarshal(text, &note) != nil || note.Dirty) {
+			dirty = true
+			return fs.SkipAll
+		}
+		return nil
+	})
+	return dirty
 }
 
 // lastWords keeps the last line of rclone's output.

@@ -4,10 +4,30 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"path/filepath"
 )
 
 // Place readies a destination for a folder or a file, and calls f with its path while nobody else in this home works on it.
 func (h Home) Place(ctx context.Context, dest string, folder bool, f func(path string) error) error {
+	return h.place(ctx, dest, folder, func(path string) error {
+		if err := outsideMounts(dest, path); err != nil {
+			return err
+		}
+		return f(path)
+	})
+}
+
+// PlaceMount is [Home.Place] for a link to a mounted bucket, which may take the place of another.
+func (h Home) PlaceMount(ctx context.Context, dest string, f func(path string) error) error {
+	return h.place(ctx, dest, false, func(path string) error {
+		if err := outsideMounts(dest, filepath.Dir(path)); err != nil {
+			return err
+		}
+		return f(path)
+	})
+}
+
+func (h Home) place(ctx context.Context, dest string, folder bool, f func(path string) error) error {
 	path, err := h.resolve(dest)
 	if err != nil {
 		return err

@@ -82,7 +82,6 @@ run: |
 	log := l.Run("jobs", "logs", strconv.Itoa(id)).String()
 	require.Contains(l.t, log, "restored $ALOFT_CHECKPOINT_DIR from s3://aloft/runs, as attempt 1 saved it")
 	require.Contains(l.t, log, "resumed at 7 with alpha")
-	contents := saved("/data/")
-	require.Len(l.t, contents, 1)
-	require.Equal(l.t, "9\n", l.get("aloft", contents[0]))
+	require.Empty(l.t, saved("/data/1-"))
+	require.True(l.t, slices.ContainsFunc(saved("/data/"), func(key string) bool { return l.get("aloft", key) == "9\n" }))
 }

@@ -7,13 +7,16 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/stretchr/testify/require"
 
+	"github.com/aloft-run/aloft/internal/agent/home"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/rest"
 	"github.com/aloft-run/aloft/test/harness"
@@ -142,14 +145,35 @@ func poolJobs(l *lab) {
 	l.Run("jobs", "pool", "down", "-y", "warm")
 }
 
+// canMount tries rclone without Aloft, since a machine may have /dev/fuse and still refuse to mount.
+func canMount(l *lab) bool {
+	point := l.Path("probe")
+	require.NoError(l.t, os.Mkdir(point, 0o700))
+	rclone := exec.Command(l.Path("bin", "rclone"), "mount", ":memory:", point, "--config", os.DevNull)
+	rclone.Env = l.Env()
+	require.NoError(l.t, rclone.Start())
+	var ended atomic.Bool
+	go func() {
+		_ = rclone.Wait()
+		ended.Store(true)
+	}()
+	l.Until("rclone to mount or to give up", func() bool { return ended.Load() || home.Attached(point) })
+	mounted := !ended.Load()
+	_ = rclone.Process.Kill() // it may have ended
+	l.Until("rclone to end", ended.Load)
+	_ = exec.Command("fusermount3", "-uz", point).Run() // it fails if nothing is mounted
+	return mounted
+}
+
 func mounts(l *lab) {
-	if _, err := os.Stat("/dev/fuse"); err != nil {
-		l.t.Log("mounts are not tried, since this machine has no FUSE")
-		return
-	}
 	cache, err := os.UserCacheDir()
 	require.NoError(l.t, err)
 	require.NoError(l.t, os.Symlink(filepath.Join(cache, "aloft-ci", "rclone-1.73.3", "bin", "rclone"), l.Path("bin", "rclone")))
+	if !canMount(l) {
+		l.t.Log("only the refusal is tried, since this machine has no usable FUSE")
+		l.fails(l.launch("mount", "file_mounts: {~/live: {source: s3://aloft/set}}"), "use mode: COPY")
+		return
+	}
 	out := l.succeeds(l.launch("mount", `
 file_mounts:
   ~/live: {source: s3://aloft/set}
@@ -167,6 +191,11 @@ run: |
 	for _, p := range l.Processes() {
 		require.NotContains(l.t, strings.Join(p.Args, " "), l.secret)
 	}
+
+	l.Run("exec", "mount", `rm -rf "${TMPDIR:?}"/*mount*`)
+	l.fails(l.launch("mount", "file_mounts: {~/live: s3://public}"), "would go into the bucket")
+	l.fails(l.launch("mount", "file_mounts: {~/live/in: ./data/sub}"), "would go into the bucket")
+	require.Empty(l.t, l.get("aloft", "set/open")+l.get("aloft", "set/in/small"))
 
 	l.Run("down", "-y", "mount")
 	table, err := os.ReadFile("/proc/self/mounts")
