@@ -125,7 +125,7 @@ func TestAnEndpointCannotSendTheServerElsewhere(t *testing.T) {
 		_, _ = io.WriteString(w, "<Error><Code>inside words</Code><Message>inside</Message></Error>")
 		return calls.Add(1) > 0
 	})
-	for _, endpoint := range []string{s.URL, strings.Replace(s.URL, "127.0.0.1", "[::ffff:127.0.0.1]", 1)} {
+	for _, endpoint := range []string{s.URL, strings.Replace(s.URL, "127.0.0.1", "[::ffff:127.0.0.1]", 1), strings.Replace(s.URL, "127.0.0.1", "localhost", 1)} {
 		access := s.Access("")
 		access.Account.Endpoint = endpoint
 		_, err := bucket.Open(access, bucket.Options{PublicOnly: true}).Any(t.Context(), "")
