@@ -201,7 +201,8 @@ func endsUnrun(pool domain.WorkerPool, s standing) (store.Verdict, bool) {
 	return store.Verdict{Status: domain.TaskSucceeded, Reason: "It has nothing to run."}, s.spec.Task.Run == ""
 }
 
-// neverFits fails for a task that suits no worker which the pool has or is to get. A pool that has all of its workers is to get none.
+// neverFits fails for a task that suits no worker which the pool has or is to get. A pool is to get none
+// if it has all of its workers, and its queue gives it no reason to grow.
 func neverFits(state workerpool.State, s standing) error {
 	var ready []domain.Placement
 	settled := 0
@@ -213,7 +214,7 @@ func neverFits(state workerpool.State, s standing) error {
 		}
 	}
 	pool := state.Pool
-	if settled > 0 && settled >= pool.Scaling.Max {
+	if next := workerpool.Steer(state, time.Now()).Course; settled > 0 && settled >= next.Target && next.LongSince.IsZero() {
 		pool.Shapes = nil
 	}
 	pool.Shapes = slices.Concat(pool.Shapes, ready)
