@@ -134,7 +134,7 @@ chaos-production: build
 	done
 
 histories: build
-	$(TEST) ./test/e2e -count=1 -run '^TestHistoriesReplay$$' -keep-histories $(CURDIR)/workflows/testdata
+	$(TEST) ./test/e2e -count=1 -run '^Test(HistoriesReplay|WorkerPoolScalesAndRolls)$$' -keep-histories $(CURDIR)/workflows/testdata
 
 histories-sites: build
 	$(WITH_SITES) $(SITE_TEST) ./test/sites/pool -keep-histories $(CURDIR)/workflows/testdata

@@ -50,8 +50,8 @@ func (s *server) renderError(err error, c echo.Context) {
 	switch {
 	case statusOfKind[problem.Type] != 0:
 		status = statusOfKind[problem.Type]
-	case errors.Is(err, echo.ErrNotFound):
-		status = http.StatusNotFound
+	case (errors.Is(err, echo.ErrNotFound) || errors.Is(err, echo.ErrMethodNotAllowed)) && errors.As(err, &plain):
+		status = plain.Code
 		problem.Detail = fmt.Sprintf("Aloft does not serve %s %q; docs/rest.md lists its routes", c.Request().Method, c.Request().URL.Path)
 	case errors.As(err, &plain):
 		status, problem.Detail = plain.Code, fmt.Sprint(plain.Message)

@@ -16,7 +16,7 @@ import (
 const poolJobs = 1000
 
 var workerPools = []benchmark{
-	{"workerpool", localWorkerPool},
+	{"warm-workers", localWorkerPool},
 	{"slurm-workers", onSite(slurmWorkerPool)},
 }
 
