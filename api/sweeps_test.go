@@ -111,21 +111,28 @@ func TestASweepIsOneObjectAndItsMembersAreJobs(t *testing.T) {
 
 func TestPoliciesJudgeASweepAndItsRetry(t *testing.T) {
 	t.Parallel()
-	policies := make(chan func(*plugin.Launch) error, 1)
+	policies := make(chan func(*plugin.Launch), 1)
 	l := newLab(t, func(o *Options) {
-		o.Plugins.Plugins = []plugin.Plugin{{Name: "guard", Policy: func(_ context.Context, launch *plugin.Launch) error { return (<-policies)(launch) }}}
+		o.Plugins.Plugins = []plugin.Plugin{{Name: "guard", Policy: func(_ context.Context, launch *plugin.Launch) error {
+			select {
+			case policy := <-policies:
+				policy(launch)
+				return nil
+			default:
+				return errors.New("frozen")
+			}
+		}}}
 	})
 	seen := make(chan plugin.Launch, 1)
-	policies <- func(launch *plugin.Launch) error { seen <- *launch; return nil }
+	policies <- func(launch *plugin.Launch) { seen <- *launch }
 	id := l.giveSweep("bob")
 	launch := <-seen
 	require.Equal(t, &plugin.Sweep{Size: 4, Values: map[string][]string{"lr": {"0.10", "1e-3"}, "seed": {"1", "2"}}}, launch.Sweep)
 	require.Equal(t, "0.10", launch.Tasks[0].Envs["lr"])
 
-	policies <- func(launch *plugin.Launch) error { launch.Tasks[0].Envs["lr"] = "0"; return nil }
+	policies <- func(launch *plugin.Launch) { launch.Tasks[0].Envs["lr"] = "0" }
 	_, body := l.call("bob", "POST /jobs/launch", `{`+sweptTask+`, "sweep": ["lr=1,2"]}`)
 	require.Contains(t, body, "sets lr, so it cannot be swept")
-	policies <- func(*plugin.Launch) error { return errors.New("frozen") }
 	_, body = l.call("bob", "POST /jobs/retry", fmt.Sprintf(`{"job_id": %d}`, id))
 	require.Contains(t, body, "frozen")
 	require.Len(t, must(l.Store.ManagedJobIDs(t.Context(), store.ManagedFilter{})), 4)

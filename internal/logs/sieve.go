@@ -79,7 +79,8 @@ func (s *Sieve) lastFrame(line []byte) []byte {
 // fold returns text in lower case and without its control sequences, which is good until the next call.
 func (s *Sieve) fold(text []byte) []byte {
 	const escape = 0x1b
-	out := append(s.folded[:0], text...)
+	s.folded = append(s.folded[:0], text...)
+	out := s.folded
 	n := 0
 	for i := 0; i < len(text); i++ {
 		c := text[i]
@@ -95,7 +96,7 @@ func (s *Sieve) fold(text []byte) []byte {
 		}
 		out[n], n = c, n+1
 	}
-	if s.folded = out; s.wide {
+	if s.wide {
 		return bytes.ToLower(out[:n])
 	}
 	return out[:n]

@@ -183,7 +183,7 @@ func (t *Task) needs(m Mount) bool {
 		}
 		return path.Clean(dest) + "/"
 	}
-	return strings.HasPrefix(workdir+"/", full(m.Dest)) ||
+	return strings.HasPrefix(full(workdir), full(m.Dest)) ||
 		slices.ContainsFunc(t.Mounts, func(other Mount) bool {
 			return other.Dest != m.Dest && strings.HasPrefix(full(other.Dest), full(m.Dest))
 		})

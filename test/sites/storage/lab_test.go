@@ -85,8 +85,8 @@ func (l *lab) keys(bucket string) (keys []string) {
 }
 
 // launch runs a task on a cluster of this machine.
-func (l *lab) launch(cluster, task string, flags ...string) harness.Result {
-	return l.Try(append([]string{"launch", "-y", "-c", cluster, "--infra", "local", l.Write(cluster+".yaml", task)}, flags...)...)
+func (l *lab) launch(cluster, task string) harness.Result {
+	return l.Try("launch", "-y", "-c", cluster, "--infra", "local", l.Write(cluster+".yaml", task))
 }
 
 func (l *lab) succeeds(r harness.Result) string {
