@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
+	"time"
 )
 
 // everywhere is the reach of a lock that the storage's server keeps.
@@ -14,14 +16,33 @@ const everywhere = "shared"
 // It is empty if that is unknown, as it is without Linux's /proc.
 func lockReach(f *os.File) string {
 	about, _ := os.ReadFile("/proc/self/fdinfo/" + strconv.Itoa(int(f.Fd())))
+	id := mountID(string(about))
+	if last := lastReach.Load(); last != nil && last.mount == id && time.Since(last.at) < beatEvery {
+		return last.reach
+	}
 	mounts, _ := os.ReadFile("/proc/self/mountinfo")
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return reachOf(string(about), string(mounts), strings.TrimSpace(string(boot)))
+	reach := reachOf(string(about), string(mounts), strings.TrimSpace(string(boot)))
+	lastReach.Store(&knownReach{id, reach, time.Now()})
+	return reach
+}
+
+// lastReach spares a run of brief jobs the kernel's list of mounts. It is kept only briefly, since a mount's id is used again.
+var lastReach atomic.Pointer[knownReach]
+
+type knownReach struct {
+	mount, reach string
+	at           time.Time
+}
+
+func mountID(fdinfo string) string {
+	_, id, _ := strings.Cut(fdinfo, "mnt_id:")
+	id, _, _ = strings.Cut(strings.TrimSpace(id), "\n")
+	return id
 }
 
 func reachOf(fdinfo, mountinfo, boot string) string {
-	_, id, _ := strings.Cut(fdinfo, "mnt_id:")
-	id, _, _ = strings.Cut(strings.TrimSpace(id), "\n")
+	id := mountID(fdinfo)
 	for line := range strings.Lines(mountinfo) {
 		// "ID PARENT DEVICE … - TYPE SOURCE OPTIONS"
 		before, after, _ := strings.Cut(line, " - ")
