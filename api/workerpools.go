@@ -209,22 +209,23 @@ func (s *server) streamWorkerPool(c echo.Context, body rest.WorkerPoolLogsBody) 
 	return err
 }
 
-// streamWorker sends the log of a worker's launch, and then that of its setup.
 func (s *server) streamWorker(c echo.Context, pool domain.WorkerPool, number int, v view) error {
 	w, err := s.Store.Worker(c.Request().Context(), pool, number)
 	if err != nil {
 		return err
 	}
-	launch := w.Cluster.LaunchRequest
-	return s.stream(c, domain.RequestLog(launch), v, func(ctx context.Context) ([]logs.Part, bool, error) {
-		parts, whole, err := s.logOfRequest("", launch).look(ctx)
-		if !whole || err != nil {
-			return parts, false, err
-		}
-		setup, err := s.Store.JobOfRequest(ctx, launch)
-		if setup == nil {
-			return parts, true, err
-		}
-		return append(parts, logs.Part{Log: setup.Log()}), setup.Settled(), err
-	})
+	return s.stream(c, domain.RequestLog(w.Cluster.LaunchRequest), v, func(ctx context.Context) ([]logs.Part, bool, error) { return s.workerLog(ctx, w) })
+}
+
+// workerLog is the log of a worker's launch, and then that of its setup.
+func (s *server) workerLog(ctx context.Context, w domain.Worker) (parts []logs.Part, whole bool, err error) {
+	parts, whole, err = s.logOfRequest("", w.Cluster.LaunchRequest).look(ctx)
+	if !whole || err != nil {
+		return parts, false, err
+	}
+	setup, err := s.Store.JobOfRequest(ctx, w.Cluster.LaunchRequest)
+	if setup == nil {
+		return parts, true, err
+	}
+	return append(parts, logs.Part{Log: setup.Log()}), setup.Settled(), err
 }

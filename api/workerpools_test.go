@@ -1,6 +1,9 @@
 package api
 
 import (
+	"archive/zip"
+	"path"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -24,9 +27,10 @@ func (l *lab) giveWorkerPool(owner, name string) domain.WorkerPool {
 func workerPoolProbes(l *lab) map[string]probe {
 	l.giveWorkerPool("bob", "crew")
 	return map[string]probe{
-		"POST /jobs/pool_apply": {body: `{"pool_name": "crew", "workers": 2}`},
-		"POST /jobs/pool_down":  {body: `{"pool_names": "crew"}`},
-		"POST /jobs/pool_logs":  {body: `{"pool_name": "crew", "target": "controller", "follow": false}`},
+		"POST /jobs/pool_apply":          {body: `{"pool_name": "crew", "workers": 2}`},
+		"POST /jobs/pool_down":           {body: `{"pool_names": "crew"}`},
+		"POST /jobs/pool_sync-down-logs": {body: `{"pool_name": "crew"}`},
+		"POST /jobs/pool_logs":           {body: `{"pool_name": "crew", "target": "controller", "follow": false}`},
 	}
 }
 
@@ -47,6 +51,29 @@ func TestOnlyItsOwnerRunsAnythingInAWorkerPool(t *testing.T) {
 	require.Contains(t, l.ask(400, "bob", "POST /exec", `{"cluster_name": "crew-worker-1", "task": "run: ls"}`), "is a worker of pool crew")
 	require.Contains(t, l.ask(400, "ada", "POST /jobs/pool_down", `{"pool_names": ["crew"]}`), "has unfinished jobs")
 	require.JSONEq(t, "[1]", l.ask(200, "ada", "POST /jobs/cancel", `{"pool": "crew"}`))
+}
+
+func TestSkyPilotsClientSavesAPoolsLogs(t *testing.T) {
+	t.Parallel()
+	l := newLab(t)
+	must(l.Store.SteerWorkerPool(t.Context(), l.giveWorkerPool("bob", "crew").ID))
+	for body, want := range map[string][]string{
+		`"targets": ["controller", "replica"]`:       {"controller.log", "replica_1.log"},
+		`"targets": "controller", "tail": 1`:         {"controller.log"},
+		`"targets": "replica", "worker_ids": [1, 1]`: {"replica_1.log"},
+	} {
+		download := `{"folder_paths": [` + l.ask(200, "bob", "POST /jobs/pool_sync-down-logs", `{"pool_name": "crew", `+body+`}`) + `]}`
+		l.gets(403, "eve", "POST /download", download)
+		reply := l.gets(200, "bob", "POST /download", download)
+		var names []string
+		for _, file := range must(zip.NewReader(strings.NewReader(reply), int64(len(reply)))).File {
+			if names = append(names, path.Base(file.Name)); path.Base(file.Name) == "controller.log" {
+				require.NotZero(t, file.UncompressedSize64, body)
+			}
+		}
+		require.Equal(t, want, names, body)
+	}
+	require.Contains(t, l.ask(404, "bob", "POST /jobs/pool_sync-down-logs", `{"pool_name": "crew", "worker_ids": [9]}`), "no such worker")
 }
 
 func TestBadInputToWorkerPoolsRecordsNothing(t *testing.T) {

@@ -39,13 +39,13 @@ func (b JobsLaunchBody) Notices() func(*task.File) []task.Notice {
 	return (*task.File).JobNotices
 }
 
-// PoolNames is a list of names, which may also be written as one JSON string.
-type PoolNames []string
+// Names is a list of names, which may also be written as one JSON string.
+type Names []string
 
 // UnmarshalJSON reads either.
-func (p *PoolNames) UnmarshalJSON(data []byte) error {
+func (p *Names) UnmarshalJSON(data []byte) error {
 	if data[0] == '"' {
-		*p = PoolNames{""}
+		*p = Names{""}
 		return json.Unmarshal(data, &(*p)[0])
 	}
 	return json.Unmarshal(data, (*[]string)(p))
@@ -53,16 +53,16 @@ func (p *PoolNames) UnmarshalJSON(data []byte) error {
 
 // WorkerPoolDownBody is the body of POST /jobs/pool_down. The request ends when the pools are gone.
 type WorkerPoolDownBody struct {
-	PoolNames PoolNames `json:"pool_names,omitempty"`
-	All       bool      `json:"all,omitempty"` // of the caller's
+	PoolNames Names `json:"pool_names,omitempty"`
+	All       bool  `json:"all,omitempty"` // of the caller's
 	// Purge cancels unfinished jobs, and forgets the nodes that cannot be given back.
 	Purge bool `json:"purge,omitempty"`
 }
 
 // WorkerPoolStatusBody is the body of POST /jobs/pool_status, which results in a list of [WorkerPool].
 type WorkerPoolStatusBody struct {
-	PoolNames PoolNames `json:"pool_names,omitempty"` // none is all of the caller's
-	AllUsers  bool      `json:"all_users,omitempty"`  // ours
+	PoolNames Names `json:"pool_names,omitempty"` // none is all of the caller's
+	AllUsers  bool  `json:"all_users,omitempty"`  // ours
 }
 
 // The logs of a pool.
@@ -80,6 +80,14 @@ type WorkerPoolLogsBody struct {
 	Follow   *bool  `json:"follow"`              // nil is true
 	Tail     int    `json:"tail,omitempty"`
 	Offset   *int64 `json:"offset,omitempty"`
+}
+
+// WorkerPoolDownloadBody is the body of POST /jobs/pool_sync-down-logs, whose result names a folder for /download.
+type WorkerPoolDownloadBody struct {
+	PoolName  string `json:"pool_name"`
+	Targets   Names  `json:"targets,omitempty"`    // none is both
+	WorkerIDs []int  `json:"worker_ids,omitempty"` // none is those that are not gone
+	Tail      int    `json:"tail,omitempty"`
 }
 
 // WorkerPoolStatus is how a worker pool stands, in SkyPilot's words.
