@@ -26,13 +26,19 @@ const (
 
 // sampler copies the head agents' usage samples into the store.
 type sampler struct {
-	store     *store.Store
+	store     sampleStore
 	log       *zap.Logger
 	following atomic.Int64
 	answers   chan store.Sampled
 }
 
-func newSampler(s *store.Store, log *zap.Logger) *sampler {
+// sampleStore is the store's part in it.
+type sampleStore interface {
+	LastSample(ctx context.Context, allocationID string) (int64, error)
+	AddSamples(ctx context.Context, batch []store.Sampled) error
+}
+
+func newSampler(s sampleStore, log *zap.Logger) *sampler {
 	return &sampler{store: s, log: log, answers: make(chan store.Sampled, writeBatch)}
 }
 

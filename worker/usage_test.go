@@ -11,17 +11,23 @@ import (
 
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
-	"github.com/aloft-run/aloft/internal/store/storetest"
 )
 
 type usageFunc func(after int64) (agentapi.Usage, error)
 
 func (f usageFunc) Usage(_ context.Context, after int64) (agentapi.Usage, error) { return f(after) }
 
+// storedUpTo stands in for the store, whose connections cannot live on synctest's clock.
+type storedUpTo struct {
+	sampleStore
+	last int64
+}
+
+func (s storedUpTo) LastSample(context.Context, string) (int64, error) { return s.last, nil }
+
 func TestTheSamplerGoesOnWhereItWasAndLeavesOldAgentsAlone(t *testing.T) {
-	db := storetest.Open(t)
 	synctest.Test(t, func(t *testing.T) {
-		s := newSampler(db, zap.NewNop())
+		s := newSampler(storedUpTo{last: 3}, zap.NewNop())
 		var asked []int64
 		head := usageFunc(func(after int64) (agentapi.Usage, error) {
 			switch asked = append(asked, after); len(asked) {
@@ -36,7 +42,7 @@ func TestTheSamplerGoesOnWhereItWasAndLeavesOldAgentsAlone(t *testing.T) {
 		})
 		start := time.Now()
 		s.follow(context.Background(), "a", head)
-		require.Equal(t, []int64{0, 7, 7}, asked)
+		require.Equal(t, []int64{3, 7, 7}, asked)
 		require.Len(t, s.answers, 1)
 		require.Equal(t, start.Add(firstAsk).Unix()-2, (<-s.answers).Fine[0].Time, "by the server's clock")
 	})
