@@ -12,10 +12,10 @@ import (
 	"github.com/aloft-run/aloft/internal/store"
 )
 
-// giveWorkerPool makes a pool of one worker with 2 CPUs, which is never launched.
-func (l *lab) giveWorkerPool(owner, name string) domain.WorkerPool {
-	ctx, r := l.t.Context(), l.newRequest(owner, domain.RequestWorkerPoolApply)
-	r.Params.Names = []string{name}
+// giveWorkerPool makes bob's pool "crew", of one worker with 2 CPUs, which is never launched.
+func (l *lab) giveWorkerPool() domain.WorkerPool {
+	ctx, r := l.t.Context(), l.newRequest("bob", domain.RequestWorkerPoolApply)
+	r.Params.Names = []string{"crew"}
 	r = must(l.Store.Admit(ctx, store.Admission{Request: r, Spec: &store.Spec{}}))
 	pool := must(l.Store.ApplyWorkerPool(ctx, r, store.PoolChange{
 		Scaling: domain.Scaling{Min: 1, Max: 1}, Shapes: []domain.Placement{{Kind: "batch", Site: "hpc", Nodes: 1, CPUs: 2, MemoryGB: 4}},
@@ -25,7 +25,7 @@ func (l *lab) giveWorkerPool(owner, name string) domain.WorkerPool {
 }
 
 func workerPoolProbes(l *lab) map[string]probe {
-	l.giveWorkerPool("bob", "crew")
+	l.giveWorkerPool()
 	return map[string]probe{
 		"POST /jobs/pool_apply":          {body: `{"pool_name": "crew", "workers": 2}`},
 		"POST /jobs/pool_down":           {body: `{"pool_names": "crew"}`},
@@ -37,7 +37,7 @@ func workerPoolProbes(l *lab) map[string]probe {
 func TestOnlyItsOwnerRunsAnythingInAWorkerPool(t *testing.T) {
 	t.Parallel()
 	l := newLab(t)
-	must(l.Store.SteerWorkerPool(t.Context(), l.giveWorkerPool("bob", "crew").ID))
+	must(l.Store.SteerWorkerPool(t.Context(), l.giveWorkerPool().ID))
 	const job = `{"pool": "crew", "task": "run: ls"}`
 	for _, other := range []string{"eve", "ada"} {
 		l.gets(403, other, "POST /jobs/launch", job)
@@ -56,7 +56,7 @@ func TestOnlyItsOwnerRunsAnythingInAWorkerPool(t *testing.T) {
 func TestSkyPilotsClientSavesAPoolsLogs(t *testing.T) {
 	t.Parallel()
 	l := newLab(t)
-	must(l.Store.SteerWorkerPool(t.Context(), l.giveWorkerPool("bob", "crew").ID))
+	must(l.Store.SteerWorkerPool(t.Context(), l.giveWorkerPool().ID))
 	for body, want := range map[string][]string{
 		`"targets": ["controller", "replica"]`:       {"controller.log", "replica_1.log"},
 		`"targets": "controller", "tail": 1`:         {"controller.log"},
@@ -79,7 +79,7 @@ func TestSkyPilotsClientSavesAPoolsLogs(t *testing.T) {
 func TestBadInputToWorkerPoolsRecordsNothing(t *testing.T) {
 	t.Parallel()
 	l := newLab(t)
-	l.giveWorkerPool("bob", "crew")
+	l.giveWorkerPool()
 	for _, c := range []struct{ route, body, want string }{
 		{"pool_apply", `{"pool_name": "a", "task": "pool: {workers: 1}\nrun: ls"}`, "only sets its workers up"},
 		{"pool_apply", `{"pool_name": "a", "task": "setup: ls"}`, "pool: is missing"},

@@ -207,11 +207,12 @@ func (a *app) clusterNames(ctx context.Context, patterns []string, allUsers bool
 		a.warn("no cluster matches %s", strings.Join(globs, " or "))
 	}
 	for _, c := range clusters {
-		if c.Pool != "" {
+		switch {
+		case c.Pool != "":
 			a.say("Skipping %s, a worker of pool %s; `aloft jobs pool down %[2]s` removes it.", c.Name, c.Pool)
-		} else if len(statuses) > 0 && !slices.Contains(statuses, c.Status) {
+		case len(statuses) > 0 && !slices.Contains(statuses, c.Status):
 			a.say("Skipping %s, which is %s.", c.Name, c.Status)
-		} else if !slices.Contains(names, c.Name) {
+		case !slices.Contains(names, c.Name):
 			names = append(names, c.Name)
 		}
 	}
