@@ -66,7 +66,7 @@ func awaitWarning(grace time.Duration, ask func() (string, error)) (time.Duratio
 		left, hasLeft := parseSpan(leftText)
 		limit, hasLimit := parseSpan(limitText)
 		switch {
-		case limitText == "UNLIMITED":
+		case limitText == "UNLIMITED" || limitText == "INVALID": // squeue's word for over a year
 			return 0, false
 		case hasLeft && hasLimit:
 			end, grace = asked.Add(left-limitMargin), min(grace, limit/2)
@@ -116,7 +116,8 @@ func signalSteps(signal agentapi.Signal) {
 		return
 	}
 	job := os.Getenv("SLURM_JOB_ID")
-	listed, err := slurm(slurmTimeout, "squeue", "--noheader", "--steps", "--jobs="+job, "--format=%i %j")
+	// Without --all, squeue shows a job in a hidden partition to one who names it, but not its steps.
+	listed, err := slurm(slurmTimeout, "squeue", "--noheader", "--all", "--steps", "--jobs="+job, "--format=%i %j")
 	var steps []string
 	for line := range strings.Lines(listed) {
 		id, name, _ := strings.Cut(strings.TrimSpace(line), " ")

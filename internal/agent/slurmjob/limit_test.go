@@ -3,6 +3,8 @@ package slurmjob
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -63,6 +65,30 @@ func TestAwaitWarning(t *testing.T) {
 			})
 		})
 	}
-	_, limited := awaitWarning(minute, func() (string, error) { return "UNLIMITED UNLIMITED\n", nil })
-	require.False(t, limited)
+	for _, said := range []string{"UNLIMITED UNLIMITED\n", "INVALID INVALID\n"} {
+		asked := false
+		_, limited := awaitWarning(minute, func() (string, error) {
+			require.False(t, asked, "asked again after %s", said)
+			asked = true
+			return said, nil
+		})
+		require.False(t, limited)
+	}
+}
+
+func TestStepsInAHiddenPartitionAreWarned(t *testing.T) {
+	bin := t.TempDir()
+	for program, body := range map[string]string{
+		"srun":    "",
+		"squeue":  `case "$*" in *--all*) printf '%s\n' '7.0 aloft-agents' '7.1 train' '7.batch batch' '7.extern extern' ;; esac`,
+		"scancel": `echo "$@" >"$0.args"`,
+	} {
+		require.NoError(t, os.WriteFile(filepath.Join(bin, program), []byte("#!/bin/sh\n"+body+"\n"), 0o700))
+	}
+	t.Setenv("PATH", bin)
+	t.Setenv("SLURM_JOB_ID", "7")
+	signalSteps("TERM")
+	args, err := os.ReadFile(filepath.Join(bin, "scancel.args"))
+	require.NoError(t, err)
+	require.Equal(t, "--signal=15 7.1\n", string(args))
 }

@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -72,7 +73,7 @@ func (r request) argv(memory config.MemoryFlag) []string {
 		}
 	}
 	// The user's tasks share a node's CPUs, and do not multiply them.
-	perNode, _ := strconv.ParseFloat(optionValue(r.options, "ntasks-per-node"), 64)
+	perNode, _ := strconv.ParseFloat(cmp.Or(optionValue(r.options, "ntasks-per-node"), optionValue(r.options, "tasks-per-node")), 64)
 	inAll, _ := strconv.ParseFloat(optionValue(r.options, "ntasks"), 64)
 	tasks := max(1, perNode, math.Ceil(inAll/float64(r.place.Nodes)))
 	cpusPerTask := math.Ceil(r.place.CPUs / tasks)
@@ -165,6 +166,7 @@ func advice(words string) string {
 		{"time limit", "check `time`"},
 		{"qos", "check `qos` and `account`"},
 		{"account", "set `account`"},
+		{"reservation", "check `reservation`"},
 	} {
 		if strings.Contains(strings.ToLower(slurmtext.Gist(words)), a.sign) {
 			return "; " + a.step + " in slurm.sbatch_options"

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -234,13 +235,16 @@ func (s *site) spend(ctx context.Context) error {
 // usersChoices are the defaults that people rightly keep in their startup files.
 var usersChoices = []string{"SBATCH_ACCOUNT", "SBATCH_QOS", "SBATCH_RESERVATION", "SBATCH_WCKEY", "SBATCH_CONSTRAINT"}
 
+// wayToController matches the variables by which Slurm's programs find the controller and prove who calls.
+var wayToController = regexp.MustCompile(`^SLURM_(CONF|SACK_|JWT$)`)
+
 // spoils reports whether a variable would change what one of Slurm's programs does for us.
 func spoils(program, variable string) bool {
 	switch {
 	case strings.HasPrefix(variable, strings.ToUpper(program)+"_"):
 		return !slices.Contains(usersChoices, variable)
 	case program == "srun": // its options are spelled SLURM_…
-		return strings.HasPrefix(variable, "SLURM_") && !strings.HasPrefix(variable, "SLURM_CONF") && variable != "SLURM_JWT"
+		return strings.HasPrefix(variable, "SLURM_") && !wayToController.MatchString(variable)
 	}
 	return slices.Contains([]string{"SLURM_CLUSTERS", "SLURM_HOSTFILE", "SLURM_JSON", "SLURM_YAML"}, variable)
 }

@@ -82,6 +82,8 @@ func TestOffersAndTheirCommands(t *testing.T) {
 		{"cpu_partition: plain, memory_flag: per-cpu, sbatch_options: {qos: low, comment: true}",
 			"{resources: {cpus: 8}, config: {slurm: {sbatch_options: {qos: null, ntasks_per_node: 4, nodes: 9}}}}",
 			[]string{"comment no-requeue ntasks-per-node=4 partition=plain nodes=1 cpus-per-task=2 mem-per-cpu=1024M"}},
+		{"cpu_partition: plain, sbatch_options: {tasks_per_node: 4}", "resources: {cpus: 8}",
+			[]string{"tasks-per-node=4 partition=plain nodes=1 cpus-per-task=2 mem=8192M"}},
 	} {
 		got, err := commands(t, c.settings, c.yaml)
 		require.NoError(t, err, c.yaml)
@@ -92,6 +94,17 @@ func TestOffersAndTheirCommands(t *testing.T) {
 	require.Equal(t, domain.ErrUnavailable, domain.KindOf(err))
 	for _, part := range []string{"old is in state drain", "plain has 1 node (32 CPUs, 64 GB, GPU:2)", "gpu_partition_map"} {
 		require.ErrorContains(t, err, part)
+	}
+}
+
+func TestVariablesThatSpoilACommand(t *testing.T) {
+	for pair, want := range map[[2]string]bool{
+		{"srun", "SLURM_SACK_SOCKET"}: false, {"srun", "SLURM_CONF_SERVER"}: false, {"srun", "SLURM_JWT"}: false,
+		{"srun", "SLURM_LABELIO"}: true, {"srun", "SRUN_EXPORT_ENV"}: true,
+		{"sbatch", "SBATCH_ACCOUNT"}: false, {"sbatch", "SBATCH_WAIT"}: true, {"sbatch", "SLURM_CLUSTERS"}: true,
+		{"squeue", "SQUEUE_FORMAT2"}: true, {"sinfo", "SINFO_FUTURE"}: true, {"scancel", "SCANCEL_INTERACTIVE"}: true,
+	} {
+		require.Equal(t, want, spoils(pair[0], pair[1]), pair)
 	}
 }
 

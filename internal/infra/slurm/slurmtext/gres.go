@@ -52,6 +52,21 @@ func ParseGRES(gres string) []GPUs {
 	return all
 }
 
+var (
+	// shares matches the use of shards or MPS, with the type and each GPU's part, as in "shard:a100:3(3/4,0/4)".
+	shares = regexp.MustCompile(`(?:^|,)(?:shard|mps)(:[^:,]+)?:\d+\(([\d/,-]+)\)`)
+	// takenShare matches the part of a GPU of which a job has a share.
+	takenShare = regexp.MustCompile(`[1-9]\d*/`)
+)
+
+// parseUsed returns the GPUs in a node's GresUsed. One of which a job has a share cannot be had whole, and so counts too.
+func parseUsed(gres string) []GPUs {
+	for _, m := range shares.FindAllStringSubmatch(gres, -1) {
+		gres += ",gpu" + m[1] + ":" + strconv.Itoa(len(takenShare.FindAllString(m[2], -1)))
+	}
+	return ParseGRES(gres)
+}
+
 // Count returns how many GPUs have the given type, or how many there are if it is empty.
 func Count(all []GPUs, gpuType string) int {
 	n := 0

@@ -36,7 +36,8 @@ var owned = map[string]string{
 
 // forbidden are the options that would break a launch, with the reason.
 var forbidden = map[string]string{
-	"array": "a cluster is one job", "wrap": "the job must run Aloft's script", "requeue": "a cluster's job must run only once",
+	"array": "a cluster is one job", "requeue": "a cluster's job must run only once",
+	"wrap": "the job must run Aloft's script", "external": "the job must run Aloft's script",
 	"export": "the agent needs the login's environment", "export-file": "the agent needs the login's environment",
 	"get-user-env": "the agent needs the login's environment", "no-kill": "a cluster must end when it loses a node",
 	"wait": "sbatch must return at once", "test-only": "no job would be submitted",
@@ -111,10 +112,12 @@ const (
 )
 
 var (
-	unsure = regexp.MustCompile(`(?i)timed out|unable to contact|connect failure|connection (refused|reset|failure)|communication|zero bytes|` +
-		`backup mode|standby mode|temporarily|try again|rate limit|authentication|munge|transport endpoint|unexpected (missing socket|message)`)
+	unsure = regexp.MustCompile(`(?i)timed out|unable to contact|connect failure|communication|zero bytes|broken pipe|would block|` +
+		`connection (refused|reset|failure|rejected|forced closed)|message (send|receive) failure|insane message|(incoming|outgoing) file descriptor|` +
+		`backup mode|standby mode|temporarily|job record, try again|try again later|rate limit|authentication|munge|transport endpoint|` +
+		`unexpected (missing socket|message)|establish (a configuration source|control)`)
 	notNow = regexp.MustCompile(`(?i)Max\w*Submit|Grp\w*Submit|MaxJobCount|queue full|partition not available|not available \(down|` +
-		`nodes are busy|submissions? (is |are )?(currently )?disabled|not usable now`)
+		`nodes are busy|submissions? (is |are )?(currently )?disabled|not usable now|I/O error writing script`)
 	never = regexp.MustCompile(`(?i)(submission|allocation) fail(ed|ure)|sbatch: (error|fatal|unrecognized|invalid|option)|sbatch --help`)
 )
 

@@ -45,11 +45,16 @@ type NodeGroup struct {
 }
 
 // outOfService are the parts of a node's state with which it starts no ordinary job.
-var outOfService = regexp.MustCompile(`down\b|drain|fail|error|future|inval|maint|not_responding|reserved|unknown|reboot_issued|blocked|\*`)
+var outOfService = []string{
+	"blocked", "down", "drain", "error", "fail", "future", "invalid", "invalid_reg", "maintenance", "reboot_issued", "reserved", "unknown",
+}
 
-// InService reports whether the nodes take new jobs. Those that are off to save power do.
+// InService reports whether the nodes take new jobs. Those that are off to save power do, and so do
+// those that are coming back, which Slurm marks as not responding until they have booted.
 func (g NodeGroup) InService() bool {
-	return !outOfService.MatchString(strings.NewReplacer("power_down", "", "powered_down", "", "powering_down", "").Replace(g.State))
+	parts := strings.Split(g.State, "+")
+	silent := slices.Contains(parts, "not_responding") && !slices.Contains(parts, "powering_up")
+	return !silent && !slices.ContainsFunc(parts, func(part string) bool { return slices.Contains(outOfService, part) })
 }
 
 // Free returns how many GPUs of each entry of GPUs a new job could get on one of the nodes.
@@ -161,15 +166,20 @@ func parsePartition(row []string) (Partition, error) {
 	if len(names) > 0 {
 		p.Groups = []NodeGroup{{
 			Names: names, State: strings.ToLower(row[5]), Brief: row[10], CPUs: number(row[6]), MemoryMB: number(row[7]),
-			GPUs: ParseGRES(row[8]), Used: ParseGRES(row[9]),
+			GPUs: ParseGRES(row[8]), Used: parseUsed(row[9]),
 		}}
 	}
 	return p, errors.Join(maxErr, defaultErr, namesErr)
 }
 
-// number reads a count, and gives 0 for words such as "infinite".
+// number reads a count, and gives 0 for words such as "infinite". For 1024 sinfo prints 1K, and for 1536, 1.50K.
 func number(text string) int {
-	n, _ := strconv.Atoi(strings.TrimSuffix(text, "+"))
+	text = strings.TrimSuffix(text, "+")
+	if short, scaled := strings.CutSuffix(text, "K"); scaled {
+		k, _ := strconv.ParseFloat(short, 64)
+		return int(k * 1024)
+	}
+	n, _ := strconv.Atoi(text)
 	return n
 }
 

@@ -122,11 +122,41 @@ func TestPartitions(t *testing.T) {
 
 func TestFreeGPUs(t *testing.T) {
 	g := NodeGroup{GPUs: ParseGRES("gpu:a:4,gpu:b:2"), Used: ParseGRES("gpu:a:3,gpu:2")}
-	for _, g.State = range []string{"mixed", "idle+powered_down", "idle+cloud+powering_down", "mixed+planned", "allocated+completing"} {
+	for _, g.State = range []string{
+		"mixed", "idle+powered_down", "idle+cloud+powering_down", "mixed+planned", "allocated+completing",
+		"idle+dynamic_future", "idle+dynamic_norm", "idle+power_down", "mixed+reboot_requested", "mixed+cloud+not_responding+powering_up",
+	} {
 		require.Equal(t, []int{0, 1}, g.Free(), g.State)
 	}
-	for _, g.State = range []string{"down", "mixed+drain", "idle+maintenance+reserved", "idle+not_responding", "down+powered_down", "future"} {
+	for _, g.State = range []string{
+		"down", "mixed+drain", "idle+maintenance+reserved", "idle+not_responding", "down+powered_down", "future", "unknown", "error",
+		"idle+blocked", "idle+invalid_reg", "allocated+fail", "idle+reboot_issued", "down+not_responding+powering_up",
+	} {
 		require.Equal(t, []int{0, 0}, g.Free(), g.State)
+	}
+}
+
+// partitionOf reads a table of one line.
+func partitionOf(t *testing.T, size, cpus, gres, used string) Partition {
+	line := mark + strings.Join([]string{"p", "up", "infinite", "n/a", size, "mixed", cpus, "1", gres, used, "mix", "c1", "\n"}, "|")
+	all, err := ParsePartitions(line + line) // the first stands for the header
+	require.NoError(t, err)
+	return all[0]
+}
+
+func TestCountsInThousands(t *testing.T) {
+	p := partitionOf(t, "1K-2.50K", "1.50K", "(null)", "(null)")
+	require.Equal(t, []int{1024, 2560, 1536}, []int{p.MinNodes, p.MaxNodes, p.Groups[0].CPUs})
+}
+
+func TestASharedGPUIsNotFree(t *testing.T) {
+	for used, want := range map[string]int{
+		"gpu:a100:0(IDX:N/A),shard:a100:0(0/10,0/10,0/10,0/10)":    4,
+		"gpu:a100:1(IDX:0),shard:a100:13(0/10,10/10,3/10,0/10)":    1,
+		"gpu:a100:1(IDX:0),shard:3(-/10,0/10,3/10,0/10)":           2,
+		"mps:(null):50(50/100,0/100,0/100,0/100),gpu:a100:0(IDX:)": 3,
+	} {
+		require.Equal(t, []int{want}, partitionOf(t, "1", "8", "gpu:a100:4(S:0),shard:a100:40(S:0)", used).Groups[0].Free(), used)
 	}
 }
 
@@ -179,9 +209,25 @@ func TestJobs(t *testing.T) {
 }
 
 func TestStatesAndReasons(t *testing.T) {
-	require.Equal(t, Active, Job{State: "SOMETHING_NEW"}.Phase())
+	for want, states := range map[Phase]string{
+		Waiting: "PENDING EXPEDITING REQUEUED REQUEUE_FED REQUEUE_HOLD RESV_DEL_HOLD SPECIAL_EXIT",
+		Active:  "RUNNING CONFIGURING RESIZING SIGNALING STOPPED SUSPENDED SOMETHING_NEW",
+		Ending:  "COMPLETING STAGE_OUT",
+		Ended:   "BOOT_FAIL CANCELLED COMPLETED DEADLINE FAILED NODE_FAIL OUT_OF_MEMORY PREEMPTED REVOKED TIMEOUT",
+	} {
+		for state := range strings.FieldsSeq(states) {
+			require.Equal(t, want, Job{State: state}.Phase(), state)
+		}
+	}
 	for reason, want := range map[string]bool{
-		"QOSMaxWallDurationPerJobLimit": true, "QOSMaxGRESPerJob": true, "QOSMinGRES": true, "AssocMaxMemPerNode": true, "InvalidAccount": true,
+		"QOSMaxWallDurationPerJobLimit": true, "QOSMaxGRESPerJob": true, "QOSMinGRES": true, "AssocMaxMemPerNode": true, "InvalidQOS": true,
+		"Job's QOS not permitted to use this partition (gpu allows high not normal)":      true,
+		"Job's account not known, so it can't use this partition (gpu allows lab)":        true,
+		"uid 1000 not in group permitted to use this partition (gpu). groups allowed: ml": true,
+
+		"Reservation course was deleted": true, "Reservation course is invalid": true, "Reservation": false, "InvalidAccount": false,
+		"Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority partitions": false,
+
 		"QOSMaxJobsPerUserLimit": false, "QOSMaxGRESPerUser": false, "AssocGrpGRES": false, "PartitionNodeLimit": false, "Resources": false,
 	} {
 		require.Equal(t, want, Job{State: "PENDING", Reason: reason}.Hopeless(), reason)
@@ -198,6 +244,8 @@ func TestOptions(t *testing.T) {
 		require.NoError(t, err)
 		require.Empty(t, instead, name)
 	}
+	_, err := Option{Name: "external", Bare: true}.Vet() // with which sbatch drops the script
+	require.Error(t, err)
 	// However it is cut short, an option that we guard never gets through.
 	for _, table := range []map[string]string{owned, forbidden} {
 		for name := range table {
@@ -231,7 +279,13 @@ func TestSbatchReplies(t *testing.T) {
 		"sbatch: error: QOSMaxSubmitJobPerUserLimit" + policy:                 NotNow,
 		failed + "Required partition not available (inactive or drain)":       NotNow,
 		failed + "Socket timed out on send/recv operation":                    Unsure,
+		failed + "Message receive failure":                                    Unsure,
+		failed + "Connection forced closed by quiesce timeout":                Unsure,
+		failed + "Unable to create job record, try again":                     Unsure,
+		failed + "I/O error writing script/environment to file":               NotNow,
+		"sbatch: fatal: Could not establish a configuration source":           Unsure,
 		"12345": Unsure,
+		"sbatch: error: Name a project and try again.\n" + failed + "Unspecified error":  Never,
 		"Maintenance is temporarily postponed.\n" + failed + "Invalid qos specification": Never,
 	} {
 		require.Equal(t, want, Classify(said), said)

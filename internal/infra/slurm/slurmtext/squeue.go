@@ -68,9 +68,13 @@ func (j Job) Phase() Phase {
 }
 
 // hopeless matches the reasons that concern the request itself, and not what else is running.
-// PartitionNodeLimit is not among them: Slurm also gives it while nodes are down.
-var hopeless = regexp.MustCompile(`^(PartitionTimeLimit|PartitionConfig|BadConstraints|Invalid(Account|QOS)|(Account|QOS)NotAllowed|` +
-	`DependencyNeverSatisfied|ReservationDeleted|MaxMemPerLimit|QOSMin\w+|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?)$`)
+// For some of them squeue prints a sentence in place of the name.
+//
+// PartitionNodeLimit is not among them: Slurm also gives it while nodes are down. Nor is
+// InvalidAccount: sbatch refuses a wrong account, and a controller that has no list of accounts gives it to any job.
+var hopeless = regexp.MustCompile(`^(PartitionTimeLimit|PartitionConfig|BadConstraints|InvalidQOS|(Account|QOS)NotAllowed|` +
+	`DependencyNeverSatisfied|Reservation(Deleted|Invalid)|MaxMemPerLimit|QOSMin\w+|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|` +
+	`Reservation .+ (was deleted|is invalid)|(Job's (account|QOS)|uid \d+) not .* use this partition .*)$`)
 
 // Hopeless reports whether the job waits for a reason that waiting will not clear.
 func (j Job) Hopeless() bool { return j.Phase() == Waiting && hopeless.MatchString(j.Reason) }
