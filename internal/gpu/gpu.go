@@ -27,7 +27,7 @@ var memoryGB = map[string]float64{
 var (
 	separators = regexp.MustCompile(`[^A-Z0-9]+`)
 	memoryWord = regexp.MustCompile(`^(\d+)GB?$`)
-	migProfile = regexp.MustCompile(`(?i)\d+g[._]\d+gb`)
+	migProfile = regexp.MustCompile(`(?i)(^|\D)\dg[._-]?\d+gb|(^|[^a-z])mig([^a-z]|$)`)
 	series     = regexp.MustCompile(`(RTX|^RX)-`)
 	brands     = []string{"NVIDIA", "TESLA", "GEFORCE", "QUADRO", "AMD", "INSTINCT", "RADEON"}
 )

@@ -13,7 +13,7 @@ func TestNames(t *testing.T) {
 	for spelled, name := range map[string]string{
 		"h100": "H100", "nvidia_h100_80gb_hbm3": "H100", "NVIDIA A100-SXM4-80GB": "A100-80GB", "a100_40gb": "A100",
 		"Tesla V100-SXM2-32GB": "V100-32GB", "NVIDIA GeForce RTX 4090": "RTX4090", "NVIDIA L40S": "L40S",
-		"a100_3g.20gb": "A100-3G-20GB", "": "GPU", "AMD Instinct MI300X": "MI300X",
+		"a100_3g.20gb": "A100-3G-20GB", "a10g_24gb": "A10G", "": "GPU", "AMD Instinct MI300X": "MI300X",
 		"Aldebaran/MI200 [Instinct MI210]": "MI210", "AMD Instinct MI355X": "MI355X", "AMD Radeon RX 7900 XTX": "RX7900-XTX", "AMD Radeon PRO W7900": "W7900",
 	} {
 		require.Equal(t, name, Name(spelled), spelled)
@@ -34,6 +34,10 @@ func TestMatches(t *testing.T) {
 		{task.Accelerator{Name: "L40"}, "l40s", false},
 		{task.Accelerator{Name: "H200"}, "gh200", false},
 		{task.Accelerator{Name: "A100"}, "a100_3g.20gb", false},
+		{task.Accelerator{Name: "A100"}, "a100-3g-20gb", false},
+		{task.Accelerator{Name: "A100"}, "a100_1g10gb", false},
+		{task.Accelerator{Name: "H100"}, "h100_mig", false},
+		{task.Accelerator{Name: "H100-MIG"}, "h100_mig", true},
 		{task.Accelerator{Name: "RTX4090"}, "rtx_4090", true},
 		{task.Accelerator{Name: "gpu"}, "h100", true},
 		{task.Accelerator{Name: "H100"}, "", false},

@@ -144,7 +144,7 @@ func (s *site) quirks(set config.SlurmSite, f *facts, named []string) []string {
 
 // rehearse asks Slurm whether it would take the smallest job. A refusal is only a warning: a task may bring what is lacking.
 func (c *session) rehearse(ctx context.Context, f *facts) (r request, accepted bool, err error) {
-	r = request{name: checkJobName, partition: f.partitions[0], place: domain.Placement{Nodes: 1, CPUs: 1, MemoryGB: 0.5}}
+	r = request{name: checkJobName, partition: f.partitions[0], federatedAs: f.federatedAs, place: domain.Placement{Nodes: 1, CPUs: 1, MemoryGB: 0.5}}
 	if p, known := f.partition(c.settings("").CPUPartition); known {
 		r.partition = p
 	}
@@ -179,6 +179,9 @@ func (c *session) checkFolder(ctx context.Context, r request, probe bool) (strin
 	}
 	if probe {
 		argv := []string{"srun", "--immediate=" + probeQueue, "--job-name=" + checkJobName, "--partition=" + r.partition.Name, "--ntasks=1", "--time=1", "--chdir=/"}
+		if r.federatedAs != "" {
+			argv = append(argv, "--clusters="+r.federatedAs)
+		}
 		for _, name := range []string{"account", "qos", "reservation", "constraint", "wckey", "comment"} {
 			if value := cmp.Or(optionValue(r.options, name), c.env["SBATCH_"+strings.ToUpper(name)]); value != "" {
 				argv = append(argv, slurmtext.Option{Name: name, Value: value}.Arg())

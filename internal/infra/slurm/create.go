@@ -152,6 +152,7 @@ func (c *session) stage(ctx context.Context, order infra.Order, b base) (request
 	if err != nil {
 		return r, nil, err
 	}
+	r.federatedAs = f.federatedAs
 	var known bool
 	if r.partition, known = f.partition(place.Zone); !known {
 		return r, nil, domain.Errorf(domain.ErrInvalid, "%s has no partition %.80q; it has: %s", c.name, place.Zone, partitionNames(f.partitions))

@@ -27,6 +27,8 @@ type facts struct {
 	// hidden holds the partitions that sinfo shows only to one who names them.
 	hidden  []slurmtext.Partition
 	runtime config.ContainerRuntime // "" until it has been looked for
+	// federatedAs is the site's name in its federation, or "" if it is in none.
+	federatedAs string
 }
 
 func (f *facts) partition(name string) (slurmtext.Partition, bool) {
@@ -68,6 +70,13 @@ func (c *session) learn(ctx context.Context, q inquiry) (*facts, error) {
 		}
 		if f.config, err = ask(ctx, c, slurmtext.ParseConfig, slurmtext.ShowConfig...); err != nil {
 			return nil, err
+		}
+		if f.config.HasDatabase {
+			out, err := c.call(ctx, slurmtext.ShowFederation) // a site that will not say counts as in none
+			if err != nil {
+				return nil, err
+			}
+			f.federatedAs = slurmtext.FederatedAs(out.stdout)
 		}
 	}
 	if slices.ContainsFunc(q.partitions, func(name string) bool { _, known := f.partition(name); return !known }) {

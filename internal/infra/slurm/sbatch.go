@@ -1,7 +1,6 @@
 package slurm
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -55,6 +54,8 @@ type request struct {
 	partition slurmtext.Partition
 	gres      slurmtext.GPUs
 	options   []slurmtext.Option // the user's
+	// federatedAs keeps the job on its site. A federation offers a job that names no cluster to all of them.
+	federatedAs string
 	// timeless leaves the time limit to Slurm, where it would otherwise be the partition's.
 	timeless bool
 }
@@ -62,6 +63,16 @@ type request struct {
 // wantsMaxTime reports whether the job is to get the longest time that its partition allows.
 func (r request) wantsMaxTime() bool {
 	return optionValue(r.options, "time") == "" && r.partition.MaxTime > 0
+}
+
+// tasksPerNode is the most tasks that the user's options put on one node.
+func (r request) tasksPerNode() float64 {
+	given := func(name string) float64 {
+		n, _ := strconv.ParseUint(optionValue(r.options, name), 10, 32) // sbatch refuses what is no number
+		return float64(n)
+	}
+	return max(1, given("ntasks-per-node"), given("tasks-per-node"), given("ntasks-per-gpu")*float64(r.gres.Count),
+		math.Ceil(given("ntasks")/float64(r.place.Nodes)))
 }
 
 // argv is the sbatch command, up to the arguments that say what to run.
@@ -72,10 +83,11 @@ func (r request) argv(memory config.MemoryFlag) []string {
 			argv = append(argv, "--no-requeue") // if the option wants a value after all, it takes this and nothing that matters
 		}
 	}
+	if r.federatedAs != "" {
+		argv = append(argv, "--clusters="+r.federatedAs)
+	}
 	// The user's tasks share a node's CPUs, and do not multiply them.
-	perNode, _ := strconv.ParseFloat(cmp.Or(optionValue(r.options, "ntasks-per-node"), optionValue(r.options, "tasks-per-node")), 64)
-	inAll, _ := strconv.ParseFloat(optionValue(r.options, "ntasks"), 64)
-	tasks := max(1, perNode, math.Ceil(inAll/float64(r.place.Nodes)))
+	tasks := r.tasksPerNode()
 	cpusPerTask := math.Ceil(r.place.CPUs / tasks)
 	argv = append(argv, "--job-name="+r.name, "--partition="+r.partition.Name, "--nodes="+strconv.Itoa(r.place.Nodes),
 		fmt.Sprintf("--cpus-per-task=%.0f", cpusPerTask))
@@ -159,6 +171,11 @@ func (c *session) sbatchWithMemory(ctx context.Context, r request, f *facts, las
 
 // advice returns the next step for one of Slurm's refusals or reasons, to follow it; often there is none.
 func advice(words string) string {
+	words = strings.ToLower(slurmtext.Gist(words))
+	// sinfo's counts include the cores and memory that a site keeps for its system.
+	if strings.Contains(words, "node configuration is not available") {
+		return "; ask for less with --cpus or --memory, as a site may keep part of each node, or check `constraint` in slurm.sbatch_options"
+	}
 	for _, a := range []struct{ sign, step string }{
 		{"maintenance", "to start before it, set a shorter `time`"},
 		{"wall", "set a shorter `time`"},
@@ -167,8 +184,10 @@ func advice(words string) string {
 		{"qos", "check `qos` and `account`"},
 		{"account", "set `account`"},
 		{"reservation", "check `reservation`"},
+		{"feature", "check `constraint`"},
+		{"wckey", "check `wckey`"},
 	} {
-		if strings.Contains(strings.ToLower(slurmtext.Gist(words)), a.sign) {
+		if strings.Contains(words, a.sign) {
 			return "; " + a.step + " in slurm.sbatch_options"
 		}
 	}

@@ -84,6 +84,8 @@ func TestOffersAndTheirCommands(t *testing.T) {
 			[]string{"comment no-requeue ntasks-per-node=4 partition=plain nodes=1 cpus-per-task=2 mem-per-cpu=1024M"}},
 		{"cpu_partition: plain, sbatch_options: {tasks_per_node: 4}", "resources: {cpus: 8}",
 			[]string{"tasks-per-node=4 partition=plain nodes=1 cpus-per-task=2 mem=8192M"}},
+		{"sbatch_options: {ntasks_per_gpu: 2}", "resources: {infra: slurm/hpc/plain, accelerators: 'GPU:2', cpus: 8}",
+			[]string{"ntasks-per-gpu=2 partition=plain nodes=1 cpus-per-task=2 mem=32768M gres=gpu:2"}},
 	} {
 		got, err := commands(t, c.settings, c.yaml)
 		require.NoError(t, err, c.yaml)
@@ -94,6 +96,16 @@ func TestOffersAndTheirCommands(t *testing.T) {
 	require.Equal(t, domain.ErrUnavailable, domain.KindOf(err))
 	for _, part := range []string{"old is in state drain", "plain has 1 node (32 CPUs, 64 GB, GPU:2)", "gpu_partition_map"} {
 		require.ErrorContains(t, err, part)
+	}
+}
+
+func TestRefusalsNameANextStep(t *testing.T) {
+	for words, step := range map[string]string{
+		"Memory specification can not be satisfied; Requested node configuration is not available": "--memory",
+
+		"Invalid feature specification": "`constraint`", "Invalid wckey specification": "`wckey`", "Requested reservation is invalid": "`reservation`",
+	} {
+		require.Contains(t, advice(words), step)
 	}
 }
 

@@ -166,6 +166,24 @@ func TestRefusals(t *testing.T) {
 	w.down(w.reach(w.create(o), domain.AllocationRunning))
 }
 
+func TestAJobStaysOnItsClusterOfAFederation(t *testing.T) {
+	w := sharingWorld(t)
+	w.wrap("scontrol", `case $2 in
+		federation) printf '%s\n' 'Federation: lab' 'Self:       east:login:6817 ID:1 FedState:ACTIVE Features:' ;;
+		*) $real "$@" | sed 's|accounting_storage/none|accounting_storage/slurmdbd|' ;;
+	esac`)
+	w.wrap("sbatch", `[ "$1" = --clusters=east ] || { echo "sbatch: error: a sibling has the job" >&2; exit 1; }; shift; exec $real "$@"`)
+	w.down(w.launch("name: federated"))
+}
+
+func TestTasksShareTheCPUsOfTheirGPUs(t *testing.T) {
+	w := newWorld(t)
+	o := w.launch(`{resources: {accelerators: 'H100:2', cpus: 8}, config: {slurm: {sbatch_options: {ntasks_per_gpu: 2}}},
+		run: 'echo cpus=$SLURM_JOB_CPUS_PER_NODE gpus=$CUDA_VISIBLE_DEVICES tasks=$(srun echo | wc -l)'}`)
+	require.Contains(t, w.output(o), "cpus=8 gpus=0,1 tasks=4")
+	w.down(o)
+}
+
 func TestMemoryFlagFallsBack(t *testing.T) {
 	w := sharingWorld(t)
 	w.wrap("sbatch", `case "$*" in *--mem=*) echo "sbatch: error: --mem is not allowed here; use --mem-per-cpu" >&2; exit 1; esac; exec $real "$@"`)

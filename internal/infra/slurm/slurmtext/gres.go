@@ -27,6 +27,9 @@ func (g GPUs) String() string {
 // bracketed matches "(S:0-1)", "(IDX:0,2)" and the "(null)" that stands for no type.
 var bracketed = regexp.MustCompile(`\([^()]*\)`)
 
+// gresCount matches a count, which Slurm writes with a K if it is a multiple of 1024.
+var gresCount = regexp.MustCompile(`^(\d{1,6}|\d{1,2}K)$`)
+
 // ParseGRES returns the GPUs in a node's Gres or GresUsed, each type once, in order.
 func ParseGRES(gres string) []GPUs {
 	var all []GPUs
@@ -38,8 +41,8 @@ func ParseGRES(gres string) []GPUs {
 		parts = slices.DeleteFunc(parts[1:], func(p string) bool { return p == "" || p == "no_consume" })
 		g := GPUs{Count: 1}
 		if last := len(parts) - 1; last >= 0 {
-			if n, err := strconv.ParseUint(parts[last], 10, 20); err == nil {
-				g.Count, parts = int(n), parts[:last]
+			if gresCount.MatchString(parts[last]) {
+				g.Count, parts = number(parts[last]), parts[:last]
 			}
 		}
 		g.Type = strings.Join(parts, ":")

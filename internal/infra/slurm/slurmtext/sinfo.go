@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,7 +45,8 @@ type NodeGroup struct {
 
 // outOfService are the parts of a node's state with which it starts no ordinary job.
 var outOfService = []string{
-	"blocked", "down", "drain", "error", "fail", "future", "invalid", "invalid_reg", "maintenance", "reboot_issued", "reserved", "unknown",
+	"blocked", "down", "drain", "error", "external", "fail", "future", "invalid", "invalid_reg", "maintenance",
+	"reboot_issued", "reserved", "unknown",
 }
 
 // InService reports whether the nodes take new jobs. Those that are off to save power do, and so do
@@ -181,42 +181,4 @@ func number(text string) int {
 	}
 	n, _ := strconv.Atoi(text)
 	return n
-}
-
-// ShowConfig is the command whose output [ParseConfig] reads.
-var ShowConfig = []string{"scontrol", "show", "config"}
-
-// Config is what matters to us of a site's slurm.conf.
-type Config struct {
-	Version string
-	// TracksMemory says that memory is scheduled, so that a job should ask for it.
-	TracksMemory bool
-	// NeedsAccount says that a job must run under one of its user's accounts.
-	NeedsAccount bool
-	// SetsLimits says that a QoS, an account or a submit filter may give a job a time limit that its partition does not show.
-	SetsLimits bool
-}
-
-var configLine = regexp.MustCompile(`(?m)^(\w+) += (.*)$`)
-
-// ParseConfig reads the output of [ShowConfig].
-func ParseConfig(output string) (Config, error) {
-	var c Config
-	for _, m := range configLine.FindAllStringSubmatch(output, -1) {
-		switch value := strings.ToLower(strings.TrimSpace(m[2])); m[1] {
-		case "SLURM_VERSION":
-			c.Version = value
-		case "SelectTypeParameters":
-			c.TracksMemory = strings.Contains(value, "memory")
-		case "AccountingStorageEnforce":
-			c.NeedsAccount = strings.Contains(value, "associations")
-			c.SetsLimits = c.SetsLimits || strings.Contains(value, "limits")
-		case "JobSubmitPlugins", "CliFilterPlugins":
-			c.SetsLimits = c.SetsLimits || value != "(null)" && value != ""
-		}
-	}
-	if c.Version == "" {
-		return c, errors.New("it did not print Slurm's configuration")
-	}
-	return c, nil
 }

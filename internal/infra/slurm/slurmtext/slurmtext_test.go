@@ -29,6 +29,7 @@ func TestGRES(t *testing.T) {
 		"gpu:2(S:0-1)":                {{"", 2}},
 		"gpu:(null):3(IDX:0,2-3)":     {{"", 3}},
 		"gpu:no_consume:1,gpumem:40G": {{"", 1}},
+		"gpu:t4:no_consume:1K":        {{"t4", 1024}},
 		"gpu:2080:4":                  {{"2080", 4}},
 		"shard:a100:8(0/4,0/4),gpu:a100:2(S:0),gpu:1g.10gb:7,gpu:a100:2(S:1)": {{"a100", 4}, {"1g.10gb", 7}},
 	} {
@@ -130,7 +131,7 @@ func TestFreeGPUs(t *testing.T) {
 	}
 	for _, g.State = range []string{
 		"down", "mixed+drain", "idle+maintenance+reserved", "idle+not_responding", "down+powered_down", "future", "unknown", "error",
-		"idle+blocked", "idle+invalid_reg", "allocated+fail", "idle+reboot_issued", "down+not_responding+powering_up",
+		"idle+blocked", "idle+external", "idle+invalid_reg", "allocated+fail", "idle+reboot_issued", "down+not_responding+powering_up",
 	} {
 		require.Equal(t, []int{0, 0}, g.Free(), g.State)
 	}
@@ -160,11 +161,19 @@ func TestASharedGPUIsNotFree(t *testing.T) {
 	}
 }
 
+func TestFederation(t *testing.T) {
+	require.Equal(t, "east", FederatedAs("Federation: lab\nSelf:       east:10.0.0.1:6817 ID:1 FedState:ACTIVE Features:\n"+
+		"Sibling:    west:10.0.0.2:6817 ID:2 FedState:ACTIVE Features: PersistConnSend/Recv:Yes/Yes Synced:Yes\n"))
+	require.Empty(t, FederatedAs("Self: service: see the wiki\n"))
+}
+
 func TestConfig(t *testing.T) {
 	const plain = "AccountingStorageEnforce = none\nCliFilterPlugins        = (null)\nJobSubmitPlugins        = (null)\n" +
 		"SelectTypeParameters    = CR_CPU\nSLURM_VERSION           = 22.05.8\n"
 	for change, want := range map[[2]string]Config{
-		{"CR_CPU", "CR_CORE_MEMORY"}:      {TracksMemory: true},
+		{"CR_CPU", "CR_CORE_MEMORY"}: {TracksMemory: true},
+		{"(null)\nJob", "(null)\nAccountingStorageType   = accounting_storage/slurmdbd\nJob"}: {HasDatabase: true},
+
 		{"none", "associations"}:          {NeedsAccount: true},
 		{"none", "associations,limits"}:   {NeedsAccount: true, SetsLimits: true},
 		{"(null)\nSelect", "lua\nSelect"}: {SetsLimits: true},
