@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 	"time"
 
 	"go.temporal.io/api/serviceerror"
@@ -35,6 +36,8 @@ const (
 	heartbeatEvery = time.Second
 	// complainAt is the attempt at which the user first hears of a passing fault.
 	complainAt = 3
+	// maxMessage is the most of an error that goes into a history.
+	maxMessage = 32 << 10
 )
 
 // Activities is the set of steps, with what they work on.
@@ -168,7 +171,7 @@ func verdict(ctx context.Context, err error, hide *redact.Redactor) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	message := hide.String(err.Error())
+	message := storable(hide.String(err.Error()))
 	if kind := domain.KindOf(err); kind != "" {
 		// Benign keeps it out of the server's log: it is the user's to mend, and they are told.
 		return temporal.NewApplicationErrorWithOptions(message, string(kind), temporal.ApplicationErrorOptions{
@@ -179,6 +182,15 @@ func verdict(ctx context.Context, err error, hide *redact.Redactor) error {
 		progress.Warn(ctx, "Still trying: %s", message)
 	}
 	return errors.New(message)
+}
+
+// storable fits a message to Temporal. A failure that is not UTF-8 cannot be sent, and one of megabytes
+// is refused or replaced. Either way the step would be tried for ever, and its user told nothing.
+func storable(message string) string {
+	if len(message) > maxMessage {
+		message = message[:maxMessage] + "…"
+	}
+	return strings.ToValidUTF8(message, "\ufffd")
 }
 
 // passing makes an error one that is retried, unless it calls for a login.
@@ -199,9 +211,8 @@ func heartbeat(ctx context.Context) (stop func()) {
 			select {
 			case <-tick.C:
 				// The SDK's own call would end the step whenever a busy server took over a second
-				// to answer. It is needed only to end a step that is cancelled or has timed out.
-				err := activity.GetClient(ctx).RecordActivityHeartbeat(ctx, activity.GetInfo(ctx).TaskToken)
-				if _, gone := errors.AsType[*serviceerror.NotFound](err); gone || temporal.IsCanceledError(err) {
+				// to answer. It is needed only to end a step that is no longer wanted.
+				if calledOff(activity.GetClient(ctx).RecordActivityHeartbeat(ctx, activity.GetInfo(ctx).TaskToken)) {
 					activity.RecordHeartbeat(ctx)
 				}
 			case <-ctx.Done():
@@ -210,4 +221,10 @@ func heartbeat(ctx context.Context) (stop func()) {
 		}
 	}()
 	return stop
+}
+
+// calledOff reports whether the answer to a heartbeat says that the step is cancelled or has timed out, or that an admin has paused or reset it.
+func calledOff(answer error) bool {
+	_, gone := errors.AsType[*serviceerror.NotFound](answer)
+	return gone || temporal.IsCanceledError(answer) || errors.Is(answer, activity.ErrActivityPaused) || errors.Is(answer, activity.ErrActivityReset)
 }

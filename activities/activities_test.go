@@ -3,11 +3,16 @@ package activities
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/activity"
+	"go.temporal.io/sdk/temporal"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/redact"
 	"github.com/aloft-run/aloft/internal/store/storetest"
 )
 
@@ -30,4 +35,24 @@ func TestAStepThatFoundTheDatabaseAwayDecidesNothing(t *testing.T) {
 	db, line := storetest.OpenOnLine(t)
 	line.SetDown(true)
 	require.False(t, isFinal(t, db.Ping))
+}
+
+func TestAnyFailureCanBeSentToTemporal(t *testing.T) {
+	for _, text := range []string{"cannot read caf\xe9.txt", "cannot read " + strings.Repeat("€", 1<<20)} {
+		err := verdict(t.Context(), domain.Errorf(domain.ErrInvalid, "%s", text), redact.New(nil))
+		failure := temporal.GetDefaultFailureConverter().ErrorToFailure(err)
+		sent, err := failure.Marshal()
+		require.NoError(t, err)
+		require.Less(t, len(sent), 256<<10, "Temporal warns of more")
+		require.Contains(t, failure.GetMessage(), "cannot read ")
+	}
+}
+
+func TestWhichAnswersToAHeartbeatEndAStep(t *testing.T) {
+	for _, answer := range []error{temporal.NewCanceledError(), serviceerror.NewNotFound("timed out"), activity.ErrActivityPaused, activity.ErrActivityReset} {
+		require.True(t, calledOff(answer), "%v", answer)
+	}
+	for _, answer := range []error{nil, serviceerror.NewUnavailable("busy"), context.DeadlineExceeded} {
+		require.False(t, calledOff(answer), "%v", answer)
+	}
 }
