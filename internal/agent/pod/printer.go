@@ -80,7 +80,8 @@ func (p *printer) round() {
 }
 
 // finish prints what is left and then the journal again, since its earlier lines may have been rotated away.
-// It returns as many of the last events as fit a termination message.
+// It returns as many of the last events as fit a termination message, the newest first:
+// in a pod of over three containers, the kubelet cuts the end off.
 func (p *printer) finish() []byte {
 	p.round()
 	events := p.events(0)
@@ -89,7 +90,9 @@ func (p *printer) finish() []byte {
 	for len(message) > maxMessage {
 		_, message, _ = bytes.Cut(message, []byte("\n"))
 	}
-	return message
+	lines := slices.Collect(bytes.Lines(message))
+	slices.Reverse(lines)
+	return bytes.Join(lines, nil)
 }
 
 // events returns the journal's whole lines from an offset on.

@@ -52,20 +52,20 @@ func TestPrinterFollowsTheRecords(t *testing.T) {
 	require.Empty(t, p.logs)
 }
 
-func TestTheTerminationMessageHasTheLastEvents(t *testing.T) {
+func TestTheTerminationMessageBeginsWithTheLastEvent(t *testing.T) {
 	dir := t.TempDir()
 	for job := 1; job <= 200; job++ {
 		appendTo(t, statedir.JournalPath(dir), eventLine(t, job, domain.JobSucceeded))
 	}
 	message := newPrinter(dir, new(bytes.Buffer)).finish()
 	require.InDelta(t, maxMessage-100, len(message), 100)
-	var last poddir.Piece
+	job := 200
 	for line := range bytes.Lines(message) {
-		var ok bool
-		last, ok = poddir.ParseLine(line)
+		piece, ok := poddir.ParseLine(line)
 		require.True(t, ok, "%s", line)
+		require.Equal(t, eventLine(t, job, domain.JobSucceeded), string(piece.Data))
+		job--
 	}
-	require.Equal(t, eventLine(t, 200, domain.JobSucceeded), string(last.Data))
 }
 
 func TestADamagedAgentIsNotInstalled(t *testing.T) {
