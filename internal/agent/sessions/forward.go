@@ -99,11 +99,14 @@ func (v *visit) splice(conn net.Conn, ch ssh.Channel, requests <-chan *ssh.Reque
 
 // serveListenRequests answers a connection's global requests. Any other, such as a keepalive, gets a refusal, which is an answer too.
 func (v *visit) serveListenRequests(requests <-chan *ssh.Request) {
-	listeners := map[string]net.Listener{} // by what the client will cancel them with
+	listeners := map[string][]net.Listener{} // by what the client will cancel them with
 	cancel := func(key string) bool {
-		l := listeners[key]
+		all := listeners[key]
 		delete(listeners, key)
-		return l != nil && l.Close() == nil
+		for _, l := range all {
+			l.Close()
+		}
+		return all != nil
 	}
 	for r := range requests {
 		var reply []byte
@@ -115,20 +118,22 @@ func (v *visit) serveListenRequests(requests <-chan *ssh.Request) {
 			if at, ok = parse[tcpAddress](r.Payload); !ok {
 				break
 			}
-			l, err := listenTCP(at)
+			all, err := listenTCP(at)
 			if ok = err == nil; !ok {
 				break
 			}
 			if at.Port == 0 {
-				at.Port = uint32(l.Addr().(*net.TCPAddr).Port)
+				at.Port = portOf(all[0])
 				reply = ssh.Marshal(struct{ Port uint32 }{at.Port})
 			}
-			listeners[at.String()] = l
+			listeners[at.String()] = all
 			accept = func() {
-				v.accept(l, "forwarded-tcpip", func(conn net.Conn) []byte {
-					from := conn.RemoteAddr().(*net.TCPAddr)
-					return ssh.Marshal(tcpEnds{at.Host, at.Port, from.IP.String(), uint32(from.Port)})
-				})
+				for _, l := range all {
+					go v.accept(l, "forwarded-tcpip", func(conn net.Conn) []byte {
+						from := conn.RemoteAddr().(*net.TCPAddr)
+						return ssh.Marshal(tcpEnds{at.Host, at.Port, from.IP.String(), uint32(from.Port)})
+					})
+				}
 			}
 		case "streamlocal-forward@openssh.com":
 			var path text
@@ -139,7 +144,7 @@ func (v *visit) serveListenRequests(requests <-chan *ssh.Request) {
 			if ok = err == nil; !ok {
 				break
 			}
-			listeners[v.inHome(path.Value)] = l
+			listeners[v.inHome(path.Value)] = []net.Listener{l}
 			accept = func() {
 				v.accept(l, "forwarded-streamlocal@openssh.com", func(net.Conn) []byte {
 					return ssh.Marshal(struct{ Path, Reserved string }{Path: path.Value})
@@ -160,15 +165,33 @@ func (v *visit) serveListenRequests(requests <-chan *ssh.Request) {
 }
 
 // listenTCP binds loopback unless the client names another address, like OpenSSH's `GatewayPorts clientspecified`.
-func listenTCP(at tcpAddress) (net.Listener, error) {
+// The special names are those of RFC 4254, section 7.1.
+func listenTCP(at tcpAddress) ([]net.Listener, error) {
+	network, host := "tcp", at.Host
 	switch at.Host {
 	case "localhost":
-		at.Host = "127.0.0.1"
+		host = "127.0.0.1"
 	case "*":
-		at.Host = ""
+		host = ""
+	case "0.0.0.0": // Go would take either wildcard for both families
+		network = "tcp4"
+	case "::":
+		network = "tcp6"
 	}
-	return net.Listen("tcp", at.String())
+	l, err := net.Listen(network, tcpAddress{host, at.Port}.String())
+	if err != nil {
+		return nil, err
+	}
+	all := []net.Listener{l}
+	if at.Host == "localhost" {
+		if second, err := net.Listen("tcp6", tcpAddress{"::1", portOf(l)}.String()); err == nil { // a node may lack IPv6
+			all = append(all, second)
+		}
+	}
+	return all, nil
 }
+
+func portOf(l net.Listener) uint32 { return uint32(l.Addr().(*net.TCPAddr).Port) }
 
 // listenUnix makes a socket that is closed to the node's other users.
 func listenUnix(path string) (net.Listener, error) {
