@@ -2,6 +2,7 @@ package link
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -17,6 +18,9 @@ import (
 	"github.com/aloft-run/aloft/internal/sshconfig"
 )
 
+// keyExchanges adds to x/crypto's defaults those with larger groups, which are all that some hardened hosts take.
+var keyExchanges = append(ssh.SupportedAlgorithms().KeyExchanges, ssh.InsecureKeyExchangeDH14SHA1)
+
 // connection is an SSH connection that has logged in.
 type connection struct {
 	*ssh.Client
@@ -31,7 +35,12 @@ func (l *login) openBuiltIn(h sshconfig.Host) (session, error) {
 		return session{}, err
 	}
 	// The last hop's pings pass through the others, and so watch those too.
-	go l.keepAlive(c, h)
+	go func() {
+		ping := func() { _, _, _ = c.SendRequest("keepalive@openssh.com", true, nil) } // only the silence matters
+		if keepAlive(l.ctx, h, &c.wire.heard, ping) {
+			l.abort(fmt.Errorf("%s has fallen silent", describe(h)))
+		}
+	}()
 
 	l.watch(stepTimeout, "%s did not start a session", describe(h))
 	remote, err := c.NewSession()
@@ -90,6 +99,7 @@ func (l *login) handshake(h sshconfig.Host, via *connection, auth *authenticator
 	l.own(conn)
 	auth.wire = &watchedConn{Conn: conn}
 	client, channels, requests, err := ssh.NewClientConn(auth.wire, h.Addr(), &ssh.ClientConfig{
+		Config:            ssh.Config{KeyExchanges: keyExchanges},
 		User:              h.User,
 		HostKeyAlgorithms: known.algorithms(),
 		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
@@ -157,22 +167,27 @@ func (c *watchedConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// keepAlive ends the link when the host falls silent. Any byte counts as an
-// answer, since on a slow line a ping can wait long behind a transfer.
-func (l *login) keepAlive(c *connection, h sshconfig.Host) {
+// keepAlive pings at each interval, since a firewall may drop a line that is idle for longer, and returns when the context ends
+// or the host falls silent. Any byte counts as an answer, since on a slow line a ping can wait long behind a transfer.
+func keepAlive(ctx context.Context, h sshconfig.Host, heard *atomic.Bool, ping func()) (silent bool) {
 	tick := time.NewTicker(cmp.Or(h.ServerAliveInterval, defaultAliveInterval))
 	defer tick.Stop()
+	var pinging atomic.Bool
 	for misses := 0; misses <= cmp.Or(h.ServerAliveCountMax, defaultAliveCount); {
 		select {
-		case <-l.ctx.Done():
-			return
+		case <-ctx.Done():
+			return false
 		case <-tick.C:
 		}
-		if c.wire.heard.Swap(false) {
+		if misses++; heard.Swap(false) {
 			misses = 0
-		} else if misses++; misses == 1 {
-			go func() { _, _, _ = c.SendRequest("keepalive@openssh.com", true, nil) }() // only the silence matters
+		}
+		if !pinging.Swap(true) {
+			go func() {
+				defer pinging.Store(false)
+				ping()
+			}()
 		}
 	}
-	l.abort(fmt.Errorf("%s has fallen silent", describe(h)))
+	return true
 }

@@ -8,6 +8,7 @@ import (
 	"crypto/ed25519"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/rsa"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -83,6 +84,24 @@ func newSigner(t *testing.T) (ssh.Signer, []byte) {
 	return signer, pem.EncodeToMemory(block)
 }
 
+func newECDSASigner(t *testing.T) ssh.Signer {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	require.NoError(t, err)
+	signer, err := ssh.NewSignerFromKey(key)
+	require.NoError(t, err)
+	return signer
+}
+
+func newRSASigner(t *testing.T, algorithm string) ssh.Signer {
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	require.NoError(t, err)
+	signer, err := ssh.NewSignerFromKey(key)
+	require.NoError(t, err)
+	signer, err = ssh.NewSignerWithAlgorithms(signer.(ssh.AlgorithmSigner), []string{algorithm})
+	require.NoError(t, err)
+	return signer
+}
+
 func newHost(t *testing.T) *host {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
@@ -92,10 +111,7 @@ func newHost(t *testing.T) *host {
 	h.userKey = userKey.PublicKey()
 	h.write("key", string(private))
 	h.keys[0], _ = newSigner(t)
-	second, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	require.NoError(t, err)
-	h.keys[1], err = ssh.NewSignerFromKey(second)
-	require.NoError(t, err)
+	h.keys[1] = newECDSASigner(t)
 	h.config = &ssh.ServerConfig{PublicKeyCallback: h.checkKey, BannerCallback: func(ssh.ConnMetadata) string { return "\x1b[2JWelcome\a\r\n" }}
 	h.config.AddHostKey(h.keys[0])
 	h.config.AddHostKey(h.keys[1])

@@ -43,7 +43,7 @@ type hostRecord struct {
 	key    ssh.PublicKey
 	path   string // empty for one of ours
 	line   int
-	// portless is set if it is for the bare name. As with ssh, it may vouch for a key but not against one.
+	// portless is set if it is for the bare name. As with ssh, it may vouch for a key but not against one, and only if the port has none.
 	portless bool
 }
 
@@ -65,8 +65,14 @@ func loadKnownHosts(ctx context.Context, h sshconfig.Host, ours hostkeys.Record)
 	for _, r := range recorded {
 		k.read(r.Host+" "+r.Key, "", 0)
 	}
+	if slices.ContainsFunc(k.records, hostRecord.binding) {
+		k.records = slices.DeleteFunc(k.records, func(r hostRecord) bool { return r.marker == "" && r.portless })
+	}
 	return k, err
 }
+
+// binding reports whether the record makes any other key a changed one.
+func (r hostRecord) binding() bool { return r.marker == "" && !r.portless }
 
 // read takes in a line if it is about our host. As ssh does, it passes over one that it cannot read.
 func (k *knownHosts) read(line, path string, number int) {
@@ -102,28 +108,35 @@ func listsHost(field, name string) bool {
 	return err == nil && sum == base64.StdEncoding.EncodeToString(mac.Sum(nil))
 }
 
+// hostKeyAlgorithms are in ssh's order, so that a host shows us the key that its users know and keep up to date.
+var hostKeyAlgorithms = []struct{ plain, certified, keyType string }{
+	{ssh.KeyAlgoED25519, ssh.CertAlgoED25519v01, ssh.KeyAlgoED25519},
+	{ssh.KeyAlgoECDSA256, ssh.CertAlgoECDSA256v01, ssh.KeyAlgoECDSA256},
+	{ssh.KeyAlgoECDSA384, ssh.CertAlgoECDSA384v01, ssh.KeyAlgoECDSA384},
+	{ssh.KeyAlgoECDSA521, ssh.CertAlgoECDSA521v01, ssh.KeyAlgoECDSA521},
+	{ssh.KeyAlgoRSASHA512, ssh.CertAlgoRSASHA512v01, ssh.KeyAlgoRSA},
+	{ssh.KeyAlgoRSASHA256, ssh.CertAlgoRSASHA256v01, ssh.KeyAlgoRSA},
+}
+
 // algorithms puts first those that can be checked, or a host with several keys could show one that is not on record.
 func (k *knownHosts) algorithms() []string {
-	var certificates, recorded, others []string
-	for _, algorithm := range append(ssh.SupportedAlgorithms().HostKeys, ssh.KeyAlgoRSA) {
-		keyType := algorithm
-		if algorithm == ssh.KeyAlgoRSASHA256 || algorithm == ssh.KeyAlgoRSASHA512 {
-			keyType = ssh.KeyAlgoRSA
+	var certified, plain [2][]string // of the types on record, and of the others
+	rank := func(keyType string) int {
+		if slices.ContainsFunc(k.records, func(r hostRecord) bool { return r.marker == "" && r.key.Type() == keyType }) {
+			return 0
 		}
-		switch {
-		case strings.Contains(algorithm, "-cert-"):
-			if slices.ContainsFunc(k.records, func(r hostRecord) bool { return r.marker == markAuthority }) {
-				certificates = append(certificates, algorithm)
-			}
-		case slices.ContainsFunc(k.records, func(r hostRecord) bool { return r.marker == "" && r.key.Type() == keyType }):
-			recorded = append(recorded, algorithm)
-		case algorithm == ssh.KeyAlgoED25519: // ssh's own first choice, and so the fingerprint that users know
-			others = slices.Insert(others, 0, algorithm)
-		default:
-			others = append(others, algorithm)
+		return 1
+	}
+	hasAuthority := slices.ContainsFunc(k.records, func(r hostRecord) bool { return r.marker == markAuthority })
+	for _, a := range hostKeyAlgorithms {
+		i := rank(a.keyType)
+		if plain[i] = append(plain[i], a.plain); hasAuthority {
+			certified[i] = append(certified[i], a.certified)
 		}
 	}
-	return slices.Concat(certificates, recorded, others)
+	i := rank(ssh.KeyAlgoRSA)
+	plain[i] = append(plain[i], ssh.KeyAlgoRSA) // with SHA-1, for an old host
+	return slices.Concat(certified[0], certified[1], plain[0], plain[1])
 }
 
 func sameKey(a, b ssh.PublicKey) bool { return bytes.Equal(a.Marshal(), b.Marshal()) }
@@ -135,6 +148,16 @@ func (k *knownHosts) find(marker string, key ssh.PublicKey) *hostRecord {
 		}
 	}
 	return nil
+}
+
+// principal returns the name by which a certificate lists the host. ssh allows * and ? there, and x/crypto does not.
+func (k *knownHosts) principal(cert *ssh.Certificate) string {
+	for _, pattern := range cert.ValidPrincipals {
+		if !strings.ContainsAny(pattern, ",!") && sshconfig.MatchHost(pattern, k.bare) {
+			return pattern
+		}
+	}
+	return k.bare
 }
 
 func (k *knownHosts) verify(ctx context.Context, shown ssh.PublicKey) error {
@@ -161,8 +184,9 @@ func (k *knownHosts) judge(ctx context.Context, key ssh.PublicKey) error {
 	if k.find("", key) != nil {
 		return nil
 	}
-	if certified && k.find(markAuthority, signer) != nil {
-		err := new(ssh.CertChecker).CheckCert(k.bare, cert)
+	// As with ssh, an authority's signature with SHA-1 vouches for nothing, and the key stands alone.
+	if certified && k.find(markAuthority, signer) != nil && cert.Signature.Format != ssh.KeyAlgoRSA {
+		err := new(ssh.CertChecker).CheckCert(k.principal(cert), cert)
 		if cert.CertType != ssh.HostCert {
 			err = errors.New("it is a user's certificate")
 		}
@@ -172,7 +196,7 @@ func (k *knownHosts) judge(ctx context.Context, key ssh.PublicKey) error {
 		return nil
 	}
 	fingerprint := key.Type() + " " + ssh.FingerprintSHA256(key)
-	if i := slices.IndexFunc(k.records, func(r hostRecord) bool { return r.marker == "" && !r.portless }); i >= 0 {
+	if i := slices.IndexFunc(k.records, hostRecord.binding); i >= 0 {
 		old := k.records[i]
 		if old.path == "" {
 			return hostkeys.Changed(strings.ToLower(k.name), fingerprint)

@@ -185,20 +185,28 @@ func TestHostKeys(t *testing.T) {
 	}
 	const strict = "StrictHostKeyChecking yes\n"
 	other, _ := newSigner(t)
+	otherECDSA := newECDSASigner(t)
 
 	requireKind(t, try(strict, ""), domain.ErrForbidden, "is not on record")
 	require.NoError(t, try(strict, "a damaged line\n"+line(knownhosts.HashHostname(name), h.keys[1])))
 	require.NoError(t, try(strict+"HostKeyAlias farm", line("farm", h.keys[0])))
 	require.NoError(t, try(strict, line("127.0.0.1", h.keys[0])))
+	require.NoError(t, try(strict, line("127.0.0.1", otherECDSA)+line(name, h.keys[0])), "port 22 is another server")
+	require.NoError(t, try(strict, line(name, otherECDSA)+line(name, h.keys[0])), "ssh would not meet the stale key")
+	require.NoError(t, try(strict, line("127.0.0.1", other)+line(name, h.keys[1])))
+	requireKind(t, try("", line("127.0.0.1", h.keys[0])+line(name, other)), domain.ErrForbidden, "has changed")
+	require.NoError(t, try(strict, line("[127.*]:*,![127.0.0.2]:*", h.keys[0])))
+	requireKind(t, try(strict, line("[127.*]:*,!"+name, h.keys[0])), domain.ErrForbidden, "is not on record")
 	requireKind(t, try("StrictHostKeyChecking no", "\n"+line(name, other)), domain.ErrForbidden, "known_hosts:2")
 	requireKind(t, try("", line("@revoked *", h.keys[0])), domain.ErrForbidden, "revoked")
 	recorded, err := h.ours.HostKeys(h.ctx)
 	require.NoError(t, err)
 	require.Empty(t, recorded)
 
+	authority := other
 	certify := func(principal string) {
 		cert := &ssh.Certificate{Key: h.keys[0].PublicKey(), CertType: ssh.HostCert, ValidPrincipals: []string{principal}, ValidBefore: ssh.CertTimeInfinity}
-		require.NoError(t, cert.SignCert(rand.Reader, other))
+		require.NoError(t, cert.SignCert(rand.Reader, authority))
 		signer, err := ssh.NewCertSigner(cert, h.keys[0])
 		require.NoError(t, err)
 		config := &ssh.ServerConfig{PublicKeyCallback: h.checkKey}
@@ -210,8 +218,18 @@ func TestHostKeys(t *testing.T) {
 	}
 	certify("127.0.0.1")
 	require.NoError(t, try(strict, line("@cert-authority 127.*", other)))
-	certify("elsewhere")
-	requireKind(t, try("", line("@cert-authority *", other)), domain.ErrForbidden, "host certificate")
+	certify("127.0.?.*")
+	require.NoError(t, try(strict, line("@cert-authority 127.*", other)))
+	for _, principal := range []string{"elsewhere", "128.*", "elsewhere,127.0.0.1"} {
+		certify(principal)
+		requireKind(t, try("", line("@cert-authority *", other)), domain.ErrForbidden, "host certificate")
+	}
+	authority = newRSASigner(t, ssh.KeyAlgoRSASHA512)
+	certify("127.0.0.1")
+	require.NoError(t, try(strict, line("@cert-authority *", authority)))
+	authority = newRSASigner(t, ssh.KeyAlgoRSA)
+	certify("127.0.0.1")
+	requireKind(t, try(strict, line("@cert-authority *", authority)), domain.ErrForbidden, "is not on record")
 
 	require.NoError(t, try("", ""))
 	recorded, err = h.ours.HostKeys(h.ctx)
@@ -222,6 +240,17 @@ func TestHostKeys(t *testing.T) {
 
 	h.ours.Replace(domain.HostKey{Host: name, Key: strings.TrimSpace(line("", other))})
 	requireKind(t, try("", ""), domain.ErrForbidden, "`aloft host-keys forget '"+name+"'`")
+}
+
+func TestAHostThatTakesOnlyLargeGroups(t *testing.T) {
+	h := newHost(t)
+	config := &ssh.ServerConfig{Config: ssh.Config{KeyExchanges: []string{ssh.KeyExchangeDH16SHA512}}, PublicKeyCallback: h.checkKey}
+	config.AddHostKey(h.keys[0])
+	h.mu.Lock()
+	h.config = config
+	h.mu.Unlock()
+	_, err := h.keeper(link.Options{}).Get(h.ctx)
+	require.NoError(t, err)
 }
 
 func TestDamagedAgentIsSentAgain(t *testing.T) {

@@ -166,6 +166,8 @@ func explainSystem(h sshconfig.Host, c *commandConn) error {
 		return domain.Errorf(domain.ErrForbidden, "ssh does not trust the host key of %s%s", describe(h), said)
 	case has("permission denied ("), has(tooManyFailures):
 		return domain.Errorf(domain.ErrForbidden, "%s refused the login%s\nCheck your key, ticket or answers, then log in again", describe(h), said)
+	case has("unable to negotiate with"):
+		return domain.Errorf(domain.ErrNotSupported, "%s and ssh share no algorithm%s\nAllow one that it offers in the host's entry, or ask the site's admins", describe(h), said)
 	case has("bad configuration option"), has("bad owner or permissions"):
 		return domain.Errorf(domain.ErrInvalid, "ssh cannot use its configuration%s", said)
 	default:

@@ -216,3 +216,17 @@ func TestChangedHostKey(t *testing.T) {
 		f.works(f.keeper(options), nil)
 	})
 }
+
+func TestKeyExchanges(t *testing.T) {
+	bothClients(t, func(t *testing.T, system bool) {
+		f := setUp(t, "/bin/bash")
+		only := func(exchange string) *link.Keeper {
+			port := f.sshd("", "KexAlgorithms diffie-hellman-"+exchange)
+			return f.keeper(link.Options{Site: "site", System: system, Config: f.bare(port, "IdentityFile "+f.SSHKey)})
+		}
+		f.works(only("group16-sha512"), nil)
+		f.works(only("group-exchange-sha256"), nil)
+		_, err := only("group1-sha1").Get(f.ctx)
+		requireKind(t, err, domain.ErrNotSupported, "share no algorithm")
+	})
+}
