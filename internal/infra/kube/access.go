@@ -92,6 +92,9 @@ func (k *access) connect(file *clientcmdapi.Config) (err error) {
 	if k.config, err = clientcmd.NewNonInteractiveClientConfig(*file, k.name, &clientcmd.ConfigOverrides{}, nil).ClientConfig(); err != nil {
 		return err
 	}
+	if old := k.config.AuthProvider; old != nil { // it would rewrite the kubeconfig, and race kubectl for each refresh token
+		return fmt.Errorf("its user has the auth-provider %s, and Aloft needs an exec plugin in its place, such as kubelogin or gke-gcloud-auth-plugin", old.Name)
+	}
 	k.config.UserAgent = "aloft/" + version.Version
 	k.config.QPS = -1 // the API server has its own fairness
 	k.config.WarningHandler = rest.NoWarnings{}

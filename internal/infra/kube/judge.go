@@ -83,12 +83,14 @@ func (s *sighting) delay(now time.Time) string {
 			return "queued by Kueue in " + queue
 		}
 		return "SchedulingGated by " + s.pod.Spec.SchedulingGates[0].Name
+	case s.stage == stageUnschedulable && s.preempting():
+		return "waiting for preempted pods to leave node " + s.pod.Status.NominatedNodeName
 	case s.stage == stageUnschedulable:
 		// The scheduler goes on to say for each node why preemption would not help.
 		why, _, _ := strings.Cut(s.condition(corev1.PodScheduled).Message, " preemption: ")
 		why, _, _ = strings.Cut(why, " no new claims to deallocate")
 		return words(corev1.PodReasonUnschedulable, strings.TrimRight(why, ".,"))
-	case s.stage == stageBadImage:
+	case s.stage == stageBadImage || s.stage == stageCreating && s.failing():
 		return words(waiting.Reason, waiting.Message)
 	case s.agent.err != nil:
 		return "cannot start the agent in pod " + s.pod.Name + ": " + s.agent.err.Error()
@@ -119,15 +121,15 @@ func (s *sighting) hopeless(now time.Time) (ending, bool) {
 	switch {
 	case waiting.Reason == "InvalidImageName" || waiting.Reason == "ErrImageNeverPull" || s.stage == stageBadImage && denied(waiting.Message):
 		return ending{reason: words(waiting.Reason, waiting.Message) + mendImage, refused: true}, true
-	case waiting.Reason == "CreateContainerConfigError" && !strings.Contains(waiting.Message, "timed out"):
+	case waiting.Reason == "CreateContainerConfigError" && !nodesFault(waiting.Message):
 		return ending{reason: words(waiting.Reason, waiting.Message) + "; mend pod_config", refused: true}, true
 	case s.agent.hopeless():
 		return ending{reason: s.delay(now), refused: s.agent.refused}, true
 	case s.stage == stageBadImage && late:
 		return ending{reason: s.delay(now) + mendImage}, true
-	case s.stage == stageUnschedulable && late:
+	case s.stage == stageUnschedulable && late && (!s.preempting() || waited > stuckAfter):
 		return ending{reason: fmt.Sprintf("%s; to wait longer than %v, raise kubernetes.provision_timeout", s.delay(now), timeout)}, true
-	case s.stage == stageCreating && late && waited > stuckAfter && s.event.warning:
+	case s.stage == stageCreating && late && waited > stuckAfter && (s.event.warning || s.failing()):
 		return ending{reason: s.delay(now)}, true
 	}
 	return ending{}, false
@@ -135,8 +137,18 @@ func (s *sighting) hopeless(now time.Time) (ending, bool) {
 
 // denied reports whether a registry has answered a pull, and with a no.
 func denied(message string) bool {
-	return slices.ContainsFunc([]string{": not found", "manifest unknown", "access denied", "unauthorized", "403 forbidden", "no match for platform"},
-		func(mark string) bool { return strings.Contains(strings.ToLower(message), mark) })
+	return mentions(strings.ToLower(message), ": not found", "manifest unknown", "name unknown",
+		"access denied", "resource is denied", "unauthorized", "403 forbidden", "no match for platform")
+}
+
+// nodesFault reports whether a CreateContainerConfigError is about a kubelet that has just started or a slow disk, and not about the pod.
+func nodesFault(message string) bool {
+	return mentions(message, "timed out", "services have not yet been read", "failed to prepare subPath")
+}
+
+// outgrown reports whether the message of an eviction is about the pod's own limit on storage, which no other node would lift.
+func outgrown(message string) bool {
+	return mentions(message, "Usage of EmptyDir volume", "exceeded its local ephemeral storage limit", "ephemeral local storage usage exceeds")
 }
 
 // firstCause returns the ending that the others follow from: when one pod goes, the agents end the rest.
@@ -155,9 +167,14 @@ func (s *sighting) ending() ending {
 	node := "node " + s.pod.Spec.NodeName
 	exit := cmp.Or(s.container().State.Terminated, &corev1.ContainerStateTerminated{ExitCode: -1})
 	disruption, kueue := s.condition(corev1.DisruptionTarget), s.condition("TerminationTarget")
+	restarted := func(reason string) ending {
+		return ending{reason: fmt.Sprintf("%s was lost with %s, and has restarted (%s)", node, pod, reason)}
+	}
 	switch {
 	case s.nodeLost() && s.stage != stageOver || disruption.Reason == "DeletionByPodGC":
 		return ending{reason: fmt.Sprintf("%s was lost with %s (%s)", node, pod, cmp.Or(disruption.Reason, "NotReady"))}
+	case status.Reason == "Evicted" && outgrown(status.Message):
+		return ending{reason: words(pod+" was evicted", strings.TrimRight(status.Message, ". ")) + "; raise ephemeral_storage or the volume's sizeLimit, or write less"}
 	case status.Reason == "Evicted":
 		return ending{reason: words(pod+" was evicted", strings.TrimRight(status.Message, ". "))}
 	case disruption.Reason == corev1.PodReasonPreemptionByScheduler:
@@ -174,7 +191,7 @@ func (s *sighting) ending() ending {
 	case exit.ExitCode == exitNodeRestart && exit.Reason == "Error": // as does a shell for another architecture
 		return ending{reason: fmt.Sprintf("%s exited with code %d; %s", pod, exit.ExitCode, imageNeeds), echo: 2}
 	case exit.ExitCode == exitNodeRestart || exit.Reason == "ContainerStatusUnknown" && status.Reason == "":
-		return ending{reason: fmt.Sprintf("%s was lost with %s, and has restarted (%s)", node, pod, exit.Reason)}
+		return restarted(exit.Reason)
 	case exit.Reason == "StartError" || exit.Reason == "ContainerCannotRun":
 		if !strings.Contains(exit.Message, `exec: "`) { // then it is the node, a sick GPU say, and another may do
 			return ending{reason: fmt.Sprintf("%s could not start on %s (%s)", pod, node, words(exit.Reason, exit.Message))}
@@ -188,7 +205,11 @@ func (s *sighting) ending() ending {
 		return ending{reason: pod + " has completed", echo: 3}
 	}
 	for _, c := range status.InitContainerStatuses {
-		if t := c.State.Terminated; t != nil && t.ExitCode != 0 && s.container().ContainerID == "" {
+		switch t := c.State.Terminated; {
+		case t == nil || t.ExitCode == 0 || s.container().ContainerID != "":
+		case t.Reason == "Unknown" || t.Reason == "ContainerStatusUnknown":
+			return restarted(t.Reason)
+		default:
 			return ending{reason: fmt.Sprintf("Init:%s: container %s of %s exited with code %d; mend pod_config", t.Reason, c.Name, pod, t.ExitCode), refused: true}
 		}
 	}

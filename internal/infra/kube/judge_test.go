@@ -18,6 +18,7 @@ const (
 	podDone    = `{spec: {nodeName: n1}, status: {containerStatuses: [{name: task, state: {terminated: {exitCode: 0}}}]}}`
 	podGated   = `{metadata: {labels: {kueue.x-k8s.io/queue-name: q}}, spec: {schedulingGates: [{name: kueue.x-k8s.io/admission}]}}`
 	podNoRoom  = `{status: {conditions: [{type: PodScheduled, status: "False", reason: Unschedulable, message: "0/9 nodes are available: 9 Insufficient cpu. preemption: none"}]}}`
+	podNamed   = `{status: {nominatedNodeName: n1, conditions: [{type: PodScheduled, status: "False", reason: Unschedulable}]}}`
 	podSilent  = `{spec: {nodeName: n1}, status: {podIP: 10.0.0.1, containerStatuses: [{name: task, state: {running: {}}}],
 		conditions: [{type: Ready, status: "False"}, {type: ContainersReady, status: "True"}]}}`
 	podPreempted = `{metadata: {deletionGracePeriodSeconds: 30}, status: {podIP: 10.0.0.1, containerStatuses: [{name: task, state: {running: {}}}],
@@ -30,6 +31,11 @@ func waitingFor(reason, message string) string {
 
 func exitedAs(state string) string {
 	return `{spec: {nodeName: n1}, status: {containerStatuses: [{name: sidecar, state: {running: {}}}, {name: task, state: {terminated: ` + state + `}}]}}`
+}
+
+func initAs(phase, state string) string {
+	return `{spec: {nodeName: n1}, status: {phase: ` + phase + `, initContainerStatuses: [{name: prep, state: ` + state + `}],
+		containerStatuses: [{name: task, state: {waiting: {reason: PodInitializing}}}]}}`
 }
 
 func see(t *testing.T, s *sighting, name, text string, at time.Time) {
@@ -55,6 +61,47 @@ func TestJudge(t *testing.T) {
 		"no such image": {
 			was: queued, worker: waitingFor("ErrImagePull", "docker.io/library/x:1: not found"), want: ended, refused: true,
 			reason: "ErrImagePull: docker.io/library/x:1: not found; check the image's name, and kubernetes.image_pull_secrets if it is private",
+		},
+		"no such image, as CRI-O says it": {
+			was: queued, worker: waitingFor("ErrImagePull", "requested access to the resource is denied"), want: ended, refused: true,
+			reason: "ErrImagePull: requested access to the resource is denied; check the image's name, and kubernetes.image_pull_secrets if it is private",
+		},
+		"an unsigned image": {
+			was: queued, worker: waitingFor("SignatureValidationFailed", "rejected"), after: time.Minute, want: ended,
+			reason: "SignatureValidationFailed: rejected; check the image's name, and kubernetes.image_pull_secrets if it is private",
+		},
+		"its victims get their grace": {was: queued, worker: podNamed, after: time.Minute, want: queued, reason: "waiting for preempted pods to leave node n1"},
+		"its victims never go": {
+			was: queued, worker: podNamed, after: time.Hour, want: ended,
+			reason: "waiting for preempted pods to leave node n1; to wait longer than 10s, raise kubernetes.provision_timeout",
+		},
+		"a runtime may recover": {was: queued, worker: waitingFor("CreateContainerError", "busy"), after: time.Minute, want: queued, reason: "CreateContainerError: busy"},
+		"a runtime does not":    {was: queued, worker: waitingFor("CreateContainerError", "busy"), after: time.Hour, want: ended, reason: "CreateContainerError: busy"},
+		"a kubelet that has just started": {
+			was: queued, worker: waitingFor("CreateContainerConfigError", "services have not yet been read at least once"), want: queued,
+			reason: "CreateContainerConfigError: services have not yet been read at least once",
+		},
+		"a volume that one node cannot bind refuses nothing": {
+			was: queued, worker: waitingFor("CreateContainerConfigError", "failed to prepare subPath for volumeMount"), after: time.Hour, want: ended,
+			reason: "CreateContainerConfigError: failed to prepare subPath for volumeMount",
+		},
+		"a sidecar never starts": {
+			was: queued, worker: initAs("Pending", "{waiting: {reason: CrashLoopBackOff}}"), after: time.Hour, want: ended, reason: "CrashLoopBackOff",
+		},
+		"an init container fails": {
+			was: queued, worker: initAs("Failed", "{terminated: {exitCode: 2, reason: Error}}"), want: ended, refused: true,
+			reason: "Init:Error: container prep of pod w exited with code 2; mend pod_config",
+		},
+		"a reboot under an init container refuses nothing": {
+			was: queued, worker: initAs("Failed", "{terminated: {exitCode: 255, reason: Unknown}}"), want: ended,
+			reason: "node n1 was lost with pod w, and has restarted (Unknown)",
+		},
+		"the kubelet will not have it": {
+			was: queued, worker: `{status: {phase: Failed, reason: OutOfcpu, message: no room}}`, want: ended, reason: "pod w failed (OutOfcpu: no room)",
+		},
+		"over its own limit on storage": {
+			was: running, worker: `{status: {phase: Failed, reason: Evicted, message: 'Usage of EmptyDir volume "dshm" exceeds the limit "1Gi". '}}`, want: ended,
+			reason: `pod w was evicted: Usage of EmptyDir volume "dshm" exceeds the limit "1Gi"; raise ephemeral_storage or the volume's sizeLimit, or write less`,
 		},
 		"preempted while it starts": {was: queued, worker: podPreempted, want: ended, reason: "pod w was preempted (PreemptionByScheduler: for a higher priority)"},
 		"preempted, in its grace":   {was: running, worker: podPreempted, after: 29 * time.Second, want: running},

@@ -57,7 +57,7 @@ func (s *sighting) reached() stage {
 		return stageOver
 	case state.Running != nil && s.pod.Status.PodIP != "":
 		return stageRunning
-	case slices.Contains([]string{"ErrImagePull", "ImagePullBackOff", "RegistryUnavailable", "ImageInspectError"}, waiting):
+	case slices.Contains([]string{"ErrImagePull", "ImagePullBackOff", "RegistryUnavailable", "ImageInspectError", "SignatureValidationFailed"}, waiting):
 		return stageBadImage
 	case s.pod.Spec.NodeName != "":
 		return stageCreating
@@ -88,6 +88,15 @@ func (s *sighting) waiting() corev1.ContainerStateWaiting {
 	}
 	return corev1.ContainerStateWaiting{}
 }
+
+// failing reports whether the kubelet has tried to start a container, failed, and means to try again.
+func (s *sighting) failing() bool {
+	reason := s.waiting().Reason
+	return reason != "" && reason != "ContainerCreating"
+}
+
+// preempting reports whether the scheduler has made room for the pod, and waits out the grace periods of those that must go.
+func (s *sighting) preempting() bool { return s.pod.Status.NominatedNodeName != "" }
 
 func (s *sighting) condition(kind corev1.PodConditionType) corev1.PodCondition {
 	for _, c := range s.pod.Status.Conditions {

@@ -5,6 +5,7 @@ package kube_test
 import (
 	"net"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -94,6 +95,29 @@ func TestAPodThatCannotTakeTheAgent(t *testing.T) {
 		require.Contains(t, said, "the image needs sh, cat and chmod")
 		require.NotContains(t, said, "--retry-until-up")
 	}
+}
+
+func TestWhatAdmissionRefusesIsNamed(t *testing.T) {
+	l := newLab(t)
+	l.settings("  remote_identity: absent\n")
+	require.Regexp(t, `serviceaccount "absent" not found.*correct remote_identity`, l.fails())
+
+	l.settings("")
+	l.apply(`{apiVersion: v1, kind: LimitRange, metadata: {name: large}, spec: {limits: [{type: Container, min: {cpu: 1}}]}}`)
+	said := l.fails()
+	require.Regexp(t, `minimum cpu usage per Container is 1.*change --cpus`, said)
+	require.NotContains(t, said, "--retry-until-up")
+}
+
+func TestAKubercHasNoSay(t *testing.T) {
+	l := newLab(t)
+	l.Write(filepath.Join(filepath.Dir(l.kubeconfig), "kuberc"), `apiVersion: kubectl.config.k8s.io/v1beta1
+kind: Preference
+defaults: [{command: delete, options: [{name: interactive, default: "true"}]}]
+`)
+	l.Run(small("launch", "-c", "dev", "true")...)
+	l.Run("down", "-y", "dev")
+	require.Empty(t, l.left())
 }
 
 func TestRightsThatAreMissing(t *testing.T) {

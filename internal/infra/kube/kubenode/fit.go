@@ -39,7 +39,10 @@ func Fit(nodes []Node, count int, want task.Resources) ([]domain.Placement, erro
 	var sizes []domain.Placement
 	most := 0
 	for _, model := range slices.Sorted(maps.Keys(byModel)) {
-		size, held := largest(byModel[model], count, want)
+		size, held := largest(untainted(byModel[model], want), count, want)
+		if held < count { // pod_config or an admission plugin may add tolerations, and a taint may go
+			size, held = largest(byModel[model], count, want)
+		}
 		if most = max(most, held); held >= count {
 			size.GPU = model
 			sizes = append(sizes, size)
@@ -56,6 +59,11 @@ func Fit(nodes []Node, count int, want task.Resources) ([]domain.Placement, erro
 		return nil, unavailable("no node has that GPU (%s); change --gpus", Describe(nodes))
 	}
 	return nil, unavailable("no node is that large (%s); ask for less with --cpus, --memory or --gpus", Describe(nodes))
+}
+
+// untainted returns the nodes that no taint keeps the pods from.
+func untainted(nodes []Node, want task.Resources) []Node {
+	return slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return n.Tainted || n.ForGPUs && want.Accelerator == nil })
 }
 
 // largest returns the largest size, up to the default, of which the nodes hold count pods, or else the one of which they hold most.
@@ -139,13 +147,16 @@ func Describe(nodes []Node) string {
 func OverQuota(quotas []corev1.ResourceQuota, pod *corev1.Pod, count int) error {
 	each := corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1"), "count/pods": resource.MustParse("1")}
 	own := pod.Spec.Containers[0].Resources
+	// A quota may name a GPU in other ways too, but only requests.NAME has any effect.
 	for name, amount := range own.Requests {
-		each[name], each["requests."+name] = amount, amount
+		if each["requests."+name] = amount; !strings.Contains(string(name), "/") {
+			each[name] = amount
+		}
 	}
-	for name, amount := range own.Limits {
-		each["limits."+name] = amount
+	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage} {
+		each["limits."+name] = own.Limits[name]
 	}
-	for _, q := range unscoped(quotas) {
+	for _, q := range binding(quotas, pod.Spec.ActiveDeadlineSeconds != nil) {
 		for _, name := range slices.Sorted(maps.Keys(q.Spec.Hard)) {
 			need, hard := each[name].DeepCopy(), q.Spec.Hard[name]
 			if need.Mul(int64(count)); need.Cmp(hard) > 0 {
@@ -157,16 +168,24 @@ func OverQuota(quotas []corev1.ResourceQuota, pod *corev1.Pod, count int) error 
 	return nil
 }
 
-// NeedsLimits reports whether a quota turns away every pod that has no limits.
+// NeedsLimits reports whether a quota turns away an ordinary pod that has no limits.
 func NeedsLimits(quotas []corev1.ResourceQuota) bool {
-	return slices.ContainsFunc(unscoped(quotas), func(q corev1.ResourceQuota) bool {
+	return slices.ContainsFunc(binding(quotas, false), func(q corev1.ResourceQuota) bool {
 		_, cpu := q.Spec.Hard[corev1.ResourceLimitsCPU]
 		_, memory := q.Spec.Hard[corev1.ResourceLimitsMemory]
 		return cpu || memory
 	})
 }
 
-// unscoped returns the quotas that count every pod.
-func unscoped(quotas []corev1.ResourceQuota) []corev1.ResourceQuota {
-	return slices.DeleteFunc(slices.Clone(quotas), func(q corev1.ResourceQuota) bool { return len(q.Spec.Scopes) > 0 || q.Spec.ScopeSelector != nil })
+// binding returns the quotas that are sure to count a pod of ours, which always has requests.
+func binding(quotas []corev1.ResourceQuota, hasDeadline bool) []corev1.ResourceQuota {
+	lifetime := corev1.ResourceQuotaScopeNotTerminating
+	if hasDeadline {
+		lifetime = corev1.ResourceQuotaScopeTerminating
+	}
+	return slices.DeleteFunc(slices.Clone(quotas), func(q corev1.ResourceQuota) bool {
+		return q.Spec.ScopeSelector != nil || slices.ContainsFunc(q.Spec.Scopes, func(scope corev1.ResourceQuotaScope) bool {
+			return scope != lifetime && scope != corev1.ResourceQuotaScopeNotBestEffort
+		})
+	})
 }

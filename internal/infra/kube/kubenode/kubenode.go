@@ -16,6 +16,8 @@ import (
 type Node struct {
 	Name, IP        string
 	Ready, Cordoned bool
+	// Tainted nodes take only pods with tolerations from elsewhere. ForGPUs ones take only pods with GPUs.
+	Tainted, ForGPUs bool
 	Room
 	// GPU is zero if it has none.
 	GPU GPU
@@ -37,6 +39,15 @@ func Read(list []corev1.Node, gpuResource string) []Node {
 		node.Ready = slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
 			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 		})
+		for _, taint := range n.Spec.Taints {
+			switch {
+			case taint.Effect == corev1.TaintEffectPreferNoSchedule:
+			case taint.Effect == corev1.TaintEffectNoSchedule && taint.Key == string(node.GPU.Resource):
+				node.ForGPUs = true
+			default:
+				node.Tainted = true
+			}
+		}
 		for _, address := range n.Status.Addresses {
 			if address.Type == corev1.NodeInternalIP {
 				node.IP = cmp.Or(node.IP, address.Address)
@@ -55,7 +66,7 @@ func roomOf(list corev1.ResourceList, gpus corev1.ResourceName) Room {
 func cores(q resource.Quantity) float64     { return float64(q.MilliValue()) / 1000 }
 func gigabytes(q resource.Quantity) float64 { return float64(q.Value()) / (1 << 30) }
 
-// State is the node's status as kubectl shows it.
+// State is the node's status as kubectl shows it, and whether a taint keeps pods off a node that seems to take them.
 func (n Node) State() string {
 	state := "NotReady"
 	if n.Ready {
@@ -63,6 +74,8 @@ func (n Node) State() string {
 	}
 	if n.Cordoned {
 		state += ",SchedulingDisabled"
+	} else if n.Ready && n.Tainted {
+		state += ",Tainted"
 	}
 	return state
 }
@@ -81,6 +94,7 @@ func (n Node) Free(pods []*corev1.Pod) Room {
 }
 
 // Requests is what the scheduler sets aside for a pod: enough for its containers and sidecars together, or for any one init container.
+// What the pod requests as a whole takes the place of that.
 func Requests(pod *corev1.Pod, gpus corev1.ResourceName) Room {
 	var running, starting Room
 	for _, c := range pod.Spec.InitContainers {
@@ -92,7 +106,11 @@ func Requests(pod *corev1.Pod, gpus corev1.ResourceName) Room {
 	for _, c := range pod.Spec.Containers {
 		running = running.plus(roomOf(c.Resources.Requests, gpus))
 	}
-	return running.atLeast(starting).plus(roomOf(pod.Spec.Overhead, gpus))
+	running = running.atLeast(starting)
+	if whole := pod.Spec.Resources; whole != nil { // the API server holds it to no less than its containers'
+		running = running.atLeast(roomOf(whole.Requests, gpus))
+	}
+	return running.plus(roomOf(pod.Spec.Overhead, gpus))
 }
 
 func (r Room) plus(o Room) Room {

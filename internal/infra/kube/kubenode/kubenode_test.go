@@ -95,6 +95,32 @@ func TestOddGPUs(t *testing.T) {
 	require.ErrorContains(t, err, "name a model")
 }
 
+func TestTheDefaultSizeSuitsTheNodesThatTakeThePod(t *testing.T) {
+	small := node("", "", "cpu", "2", "memory", "4Gi")
+	beside := func(key string, effect corev1.TaintEffect) []Node {
+		large := node("", "", "nvidia.com/gpu", "1")
+		large.Spec.Taints = []corev1.Taint{{Key: key, Effect: effect}}
+		large.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+		return Read([]corev1.Node{small, large}, "")
+	}
+	for _, c := range []struct {
+		nodes []Node
+		cpus  float64
+		state string
+	}{
+		{beside("node-role.kubernetes.io/control-plane", corev1.TaintEffectNoSchedule), 1, "Ready,Tainted"},
+		{beside("nvidia.com/gpu", corev1.TaintEffectNoSchedule), 1, "Ready"},
+		{beside("spot", corev1.TaintEffectPreferNoSchedule), 2, "Ready"},
+	} {
+		sizes, err := Fit(c.nodes, 1, task.Resources{})
+		require.NoError(t, err)
+		require.Equal(t, c.cpus, sizes[0].CPUs)
+		require.Equal(t, c.state, c.nodes[1].State())
+		_, err = Fit(c.nodes, 1, gpus("GPU", 1))
+		require.NoError(t, err, "the pod may get a toleration")
+	}
+}
+
 func TestWhatWouldFitIsSaid(t *testing.T) {
 	h100 := node("nebius.com/gpu-name", "H100", "nvidia.com/gpu", "8")
 	nodes := Read([]corev1.Node{h100, h100}, "")
@@ -148,6 +174,8 @@ func TestFreeCountsAsTheSchedulerDoes(t *testing.T) {
 	}}}
 	n := Node{Ready: true, Room: Room{8, 16, 8}, GPU: GPU{Resource: NVIDIA}}
 	require.Equal(t, Room{3, 13, 6}, n.Free(pods))
+	pods[0].Spec.Resources, pods[0].Spec.Overhead = &corev1.ResourceRequirements{Requests: amounts("memory", "8Gi")}, amounts("memory", "1Gi")
+	require.Equal(t, Room{3, 7, 6}, n.Free(pods))
 	n.Cordoned = true
 	require.Zero(t, n.Free(nil))
 }
@@ -163,4 +191,23 @@ func TestQuotas(t *testing.T) {
 	require.False(t, NeedsLimits(quotas))
 	quotas[1].Spec.Scopes = nil
 	require.True(t, NeedsLimits(quotas))
+}
+
+func TestAQuotaOnGPUsCountsOnlyAsRequests(t *testing.T) {
+	c := asking("nvidia.com/gpu", "2")
+	c.Resources.Limits = c.Resources.Requests
+	quotas := []corev1.ResourceQuota{{Spec: corev1.ResourceQuotaSpec{Hard: amounts("nvidia.com/gpu", "0", "limits.nvidia.com/gpu", "0")}}}
+	require.NoError(t, OverQuota(quotas, &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{c}}}, 1))
+}
+
+func TestScopesThatHoldOurPods(t *testing.T) {
+	pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{asking("cpu", "2")}}}
+	quotas := []corev1.ResourceQuota{{Spec: corev1.ResourceQuotaSpec{
+		Hard:   amounts("cpu", "1", "limits.cpu", "1"),
+		Scopes: []corev1.ResourceQuotaScope{corev1.ResourceQuotaScopeNotTerminating, corev1.ResourceQuotaScopeNotBestEffort},
+	}}}
+	require.True(t, NeedsLimits(quotas))
+	require.ErrorContains(t, OverQuota(quotas, pod, 1), "cpu=1 in all")
+	pod.Spec.ActiveDeadlineSeconds = new(int64(60))
+	require.NoError(t, OverQuota(quotas, pod, 1))
 }
