@@ -166,6 +166,8 @@ func (p *parser) hosts(pool *Pool, list value, poolPlace string) {
 		case missing:
 			skipped++
 			p.warn(v, place, "has no ip, so it is skipped; add its address, or remove it")
+		case err != nil && address.Pasted != "":
+			p.errorf(address, place, "the address has curly quotes, or a no-break or invisible space; type it again")
 		case err != nil:
 			p.errorf(address, place, "%v", err)
 		default:
@@ -208,6 +210,9 @@ func (p *parser) fields(v value, place string, known []string) map[string]value 
 		last = field
 		if field.Replaces != nil {
 			p.errorf(field, place, "%s is given twice%s; remove one", field.Key, alsoOn(*field.Replaces))
+		}
+		if field.Pasted != "" {
+			p.warn(field, place, field.Key+" "+field.Pasted)
 		}
 		fields[field.Key] = field
 	}

@@ -104,6 +104,7 @@ var refusals = map[string]string{
 	"a: {hosts: [x]}\n---\nb: {hosts: [x]}":                "p.yaml:3: a second document",
 	"a/b: {hosts: [x]}":                                    `pool "a/b": the name is not valid`,
 	"-a: {hosts: [x]}":                                     "the name is not valid",
+	"a: {hosts: [10.0.0.1\u00a0x]}":                        "the address has curly quotes, or a no-break",
 	"a: {hosts: [-oProxyCommand=x]}":                       "pool a, entry 1 of hosts: this is not an address",
 	"a: {hosts: [x, 'y;z']}":                               "entry 2 of hosts: this is not an address",
 	"a: {hosts: ['fe80::1%$(x)']}":                         "not an address",
@@ -162,13 +163,14 @@ func TestRefusalsNameThePlaceAndNoSecret(t *testing.T) {
 }
 
 func TestWarnings(t *testing.T) {
-	f, err := Parse("p.yaml", []byte("a:\n  password: #hunter2\n  hosts:\n  - x\n  - password: hunter2\n  -\n"))
+	f, err := Parse("p.yaml", []byte("a:\n  password: #hunter2\n  hosts:\n  - x\n  - password: hunter2\n  -\nb: {hosts: [y], password: “hunter2”}"))
 	require.NoError(t, err)
 	require.Len(t, f.Pools[0].Hosts, 1)
 	require.Equal(t, []string{
 		"p.yaml:2: pool a: password is empty; if it starts with # or &, or is null or ~, put it in quotes",
 		"p.yaml:5: pool a, entry 2 of hosts: has no ip, so it is skipped; add its address, or remove it",
 		"p.yaml:6: pool a, entry 3 of hosts: has no ip, so it is skipped; add its address, or remove it",
+		"p.yaml:7: pool b: password starts with a curly quote, which counts as text; type straight quotes in its place, or around it to keep it",
 	}, f.Warnings)
 }
 

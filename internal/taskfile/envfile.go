@@ -3,6 +3,8 @@ package taskfile
 import (
 	"regexp"
 	"strings"
+
+	"github.com/aloft-run/aloft/internal/textfile"
 )
 
 var (
@@ -42,7 +44,9 @@ func ParseEnvFile(name string, data []byte) (map[string]string, error) {
 		}
 		first, _, _ := strings.Cut(rest, "\n")
 		m := envAssignment.FindStringSubmatch(first)
-		if m == nil {
+		if name, _, _ := strings.Cut(first, "="); strings.ContainsAny(name, textfile.OddSpaces) {
+			return nil, fail("there is a no-break or invisible space; type a plain space, or remove it")
+		} else if m == nil {
 			return nil, fail("expected NAME=VALUE, with a name of letters, digits and _; start a comment with #")
 		}
 		value, after, problem := envValue(rest[len(m[0]):])
@@ -63,7 +67,11 @@ func envValue(s string) (value, rest, problem string) {
 	quoted := strings.TrimLeft(s, " \t")
 	if quoted == "" || envEscapes[quoted[0]] == nil {
 		value, rest, _ = strings.Cut(s, "\n")
-		return strings.Trim(envComment.ReplaceAllString(value, ""), " \t"), rest, ""
+		value = strings.Trim(envComment.ReplaceAllString(value, ""), " \t")
+		if pasted := textfile.Pasted(value); pasted != "" {
+			return "", "", "the value " + pasted
+		}
+		return value, rest, ""
 	}
 	for i := 1; i < len(quoted); i++ {
 		switch quoted[i] {

@@ -14,6 +14,7 @@ func TestEnvFile(t *testing.T) {
 HASH=a#b
 DOLLAR=pa$WORD
 WIN=C:\new
+CURLY='“a”'
 SINGLE='${A} \n it\'s' # why
 DOUBLE="${A}\t${B:-else}
 next"
@@ -21,7 +22,7 @@ A=last`))
 	require.NoError(t, err)
 	require.Equal(t, map[string]string{
 		"A": "last", "EMPTY": "", "HASH": "a#b", "DOLLAR": "pa$WORD", "WIN": `C:\new`,
-		"SINGLE": `${A} \n it's`, "DOUBLE": "one two\telse\nnext",
+		"CURLY": "“a”", "SINGLE": `${A} \n it's`, "DOUBLE": "one two\telse\nnext",
 	}, vars)
 }
 
@@ -36,6 +37,9 @@ func TestEnvFileErrors(t *testing.T) {
 		`A="x"hunter2`:      ".env:1: A: there is text after the closing quote",
 		"A=${hunter2}":      ".env:1: A: a ${NAME} in the value is not set",
 		"A=1\nB=\xe9":       ".env:2: the text is not UTF-8",
+		"A=“hunter2”":       ".env:1: A: the value starts with a curly quote",
+		"A=hunter2\u00a0":   ".env:1: A: the value holds a no-break or invisible space",
+		"export\u00a0A=1":   ".env:1: there is a no-break or invisible space",
 		bomb:                "expand to over 1 MB",
 	} {
 		_, err := taskfile.ParseEnvFile(".env", []byte(text))

@@ -32,6 +32,7 @@ func TestErrorsGiveLineCauseAndFix(t *testing.T) {
 		{"resources:\n  run: x", ":2: run: belongs at the top level"},
 		{"resources:\n\u00a0\u00a0cpus: 2", "no-break space"},
 		{"name:\u00a0a\nrun: x", ":1: there is a no-break space"},
+		{"name: a\nresources:\n  cpus: “4+”", ":3: YAML takes a curly quote for text"},
 		{"```yaml\nrun: x\n```", ":1: this is a Markdown code fence"},
 		{"resources: {cpus:2}", "put a space after the colon"},
 		{"name: g\nexecuton: parallel\n---\nrun: x", ":2: executon: did you mean execution?"},

@@ -33,7 +33,8 @@ type node struct {
 	line   int    // of the key, if there is one
 	flag   string // the flag that gave the value, if the file did not
 
-	replaces *int // the line of an earlier value with the same key
+	replaces *int   // the line of an earlier value with the same key
+	pasted   string // what [textfile.Pasted] says of a scalar that has no quotes
 }
 
 // flagNode is the value of a flag.

@@ -80,6 +80,7 @@ func (p *parser) file(docs []*node, o flags) *task.File {
 			continue
 		}
 		t := p.task(doc, o)
+		p.remarkPasted(doc)
 		if t.Name != "" && names[t.Name] {
 			p.errorf(doc.get("name"), "an earlier task has this name; give each its own")
 		}
@@ -156,9 +157,9 @@ func (p *parser) task(doc *node, o flags) task.Task {
 	t := task.Task{
 		Name:              p.name(doc.get("name")),
 		NumNodes:          max(p.integer(cmp.Or(o.numNodes, doc.get("num_nodes")), 1, maxNodes), 1),
-		Setup:             p.text(doc.get("setup")),
-		Run:               p.text(doc.get("run")),
-		EventCallback:     p.text(doc.get("event_callback")),
+		Setup:             p.script(doc.get("setup")),
+		Run:               p.script(doc.get("run")),
+		EventCallback:     p.script(doc.get("event_callback")),
 		APIServerAccess:   p.boolean(doc.get("api_server_access")),
 		FileMountsMapping: p.wordMap(doc.get("file_mounts_mapping")),
 		Inputs:            p.dataSizes(doc.get("inputs")),

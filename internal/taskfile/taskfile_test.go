@@ -120,6 +120,30 @@ func TestRespeltValuesAreWarnedOf(t *testing.T) {
 	require.Equal(t, []string{"envs.PY", "secrets.PIN"}, []string{remarks[0].Field, remarks[1].Field})
 }
 
+func TestPastedTextIsKeptAndWarnedOf(t *testing.T) {
+	for text, want := range map[string]string{
+		"secrets:\n  T: “hunter2”":                       "t.yaml:2: secrets.T: starts with a curly quote",
+		"envs: {A: b\u00a0}":                             "envs.A: holds a no-break or invisible space",
+		"workdir: \u200bsrc":                             "workdir: holds a no-break or invisible space",
+		"run: |\n  cd x\n  train \\ \n    --fast":        `run: line 2 of the script has a blank after its \`,
+		"setup: pip\u00a0install x":                      "setup: line 1 of the script has a no-break",
+		"run: train --name “a b”":                        "run: line 1 of the script has a curly quote",
+		"run: “train”":                                   "run: line 1 of the script has a curly quote",
+		"envs: {A: '“b”', B: it’s, C: \"1\u00a0€\"}":     "",
+		"run: |\n  echo '“a”\u00a0' \\\n  b # “c” \\ \n": "",
+	} {
+		remarks := parse(t, text, task.Overrides{}).Remarks
+		if want == "" {
+			require.Empty(t, remarks, text)
+			continue
+		}
+		require.Len(t, remarks, 1, text)
+		require.Contains(t, remarks[0].In("t.yaml"), want)
+		require.NotContains(t, remarks[0].Text(), "hunter2")
+	}
+	require.Equal(t, "“b”", parseTask(t, "envs: {A: “b”}").Envs["A"])
+}
+
 func TestAnchorsMergesAndRepeats(t *testing.T) {
 	f := parse(t, `_metadata:
   a: &a {X: a, Y: a}

@@ -11,6 +11,8 @@ type Value struct {
 	Line int    // of the key, if there is one
 	// Replaces is the line of the earlier value, if its map has the key twice.
 	Replaces *int
+	// Pasted is a warning, to go after the key, if the text is not what it looks like.
+	Pasted string
 }
 
 // Shape is what sort of thing a [Value] is.
@@ -43,7 +45,7 @@ func values(nodes []*node) []Value {
 	for _, n := range nodes {
 		list = append(list, Value{
 			Shape: shapes[n.kind], Text: n.raw, True: n.kind == boolKind && n.text == "True", Items: values(n.kids),
-			Key: n.key, Line: n.line, Replaces: n.replaces,
+			Key: n.key, Line: n.line, Replaces: n.replaces, Pasted: n.pasted,
 		})
 	}
 	return list

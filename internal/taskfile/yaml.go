@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/aloft-run/aloft/internal/textfile"
 )
 
 // documents reads the YAML documents of text, less the empty ones. Their
@@ -97,24 +99,6 @@ var syntaxAdvice = [][2]string{
 	{"document start", "the line does not fit what is above it; check the indentation, also of the first line"},
 }
 
-// pasteMarks are what copying from a web page or a chat leaves behind. They are
-// looked for only in a file that has problems, since a script may hold them.
-var pasteMarks = []struct {
-	pattern *regexp.Regexp
-	advice  string
-}{
-	{regexp.MustCompile("(?m)^```"), "this is a Markdown code fence; remove it, and the closing one"},
-	{regexp.MustCompile(`(?m)^ *([\w-]+:)?\x{a0}`), "there is a no-break space in the indentation or after the colon; type a plain space"},
-}
-
-func (p *parser) explainPaste(text string) {
-	for _, mark := range pasteMarks {
-		if at := mark.pattern.FindStringIndex(text); at != nil {
-			p.report(Problem{Line: 1 + strings.Count(text[:at[0]], "\n"), Message: mark.advice})
-		}
-	}
-}
-
 const tooDeep = "lists and maps are nested too deeply; use at most 64 levels"
 
 // explainSyntax never repeats the file's text: an unknown anchor may be a password that starts with "*".
@@ -189,6 +173,9 @@ func (b *builder) fillScalar(n *node, y *yaml.Node) {
 		return
 	}
 	n.kind, n.raw, n.text = stringKind, y.Value, y.Value
+	if y.Style == 0 {
+		n.pasted = textfile.Pasted(y.Value)
+	}
 	if y.Style == 0 || y.Tag != "!!str" {
 		n.kind, n.text = resolve(y.Value)
 	}
