@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/goccy/go-yaml"
+
+	"github.com/aloft-run/aloft/internal/yamlfile"
 )
 
 // Kubernetes is the kubernetes section of a settings file.
@@ -108,7 +110,7 @@ func (h Home) ReadKubernetes(skyFile string) (KubeSettings, error) {
 	const help = "%s: %w; docs/kubernetes-pods.md lists the settings"
 	var sky section[Kubernetes]
 	var loose section[map[string]any]
-	err := cmp.Or(readYAML(skyFile, &sky, yaml.AllowDuplicateMapKey()), readYAML(skyFile, &loose, yaml.AllowDuplicateMapKey()))
+	err := cmp.Or(yamlfile.Read(skyFile, &sky, yaml.AllowDuplicateMapKey()), yamlfile.Read(skyFile, &loose, yaml.AllowDuplicateMapKey()))
 	if err = cmp.Or(err, sky.Kubernetes.check()); err != nil {
 		return KubeSettings{}, fmt.Errorf(help, skyFile, err)
 	}

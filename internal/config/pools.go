@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/goccy/go-yaml"
+
+	"github.com/aloft-run/aloft/internal/yamlfile"
 )
 
 // SSH is the ssh section of a settings file.
@@ -28,7 +30,7 @@ func (h Home) ReadPools(skyFile string) (PoolSettings, error) {
 	}
 	var sky section[SSH]
 	var loose section[map[string]any]
-	if err := cmp.Or(readYAML(skyFile, &sky, yaml.AllowDuplicateMapKey()), readYAML(skyFile, &loose, yaml.AllowDuplicateMapKey())); err != nil {
+	if err := cmp.Or(yamlfile.Read(skyFile, &sky, yaml.AllowDuplicateMapKey()), yamlfile.Read(skyFile, &loose, yaml.AllowDuplicateMapKey())); err != nil {
 		return PoolSettings{}, fmt.Errorf("%s: %w; docs/settings.md lists the settings", skyFile, err)
 	}
 	ours, err := h.Settings()

@@ -8,6 +8,9 @@ import (
 // Hours is an age in the settings. It may have a fraction; negative is for ever.
 type Hours float64
 
+// UnmarshalYAML reads a plain float64: the decoder panics when it puts "24" or 1e3 in a type of another name.
+func (h *Hours) UnmarshalYAML(decode func(any) error) error { return decode((*float64)(h)) }
+
 // maxHours is a century, well within what a time.Duration holds.
 const maxHours = 876_000
 

@@ -2,16 +2,11 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"strings"
 
 	"github.com/goccy/go-yaml"
 
-	"github.com/aloft-run/aloft/internal/textfile"
+	"github.com/aloft-run/aloft/internal/yamlfile"
 )
 
 // Settings is the content of config.yaml in the home.
@@ -73,7 +68,7 @@ const defaultMaxUploadGB = 20
 func (h Home) Settings() (Settings, error) {
 	path := h.Path("config.yaml")
 	var s Settings
-	if err := readYAML(path, &s, yaml.DisallowUnknownField()); err != nil {
+	if err := yamlfile.Read(path, &s, yaml.DisallowUnknownField()); err != nil {
 		return s, fmt.Errorf("%s: %w; docs/settings.md lists the settings", path, err)
 	}
 	s.fromEnvironment(h)
@@ -93,27 +88,4 @@ func (h Home) Settings() (Settings, error) {
 		s.APIServer.MaxUploadGB = defaultMaxUploadGB
 	}
 	return s, nil
-}
-
-// readYAML decodes a file as people save it. A missing or empty file leaves v alone.
-func readYAML[T any](path string, v *T, options ...yaml.DecodeOption) error {
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	text, err := textfile.Decode(data)
-	if err != nil {
-		return err
-	}
-	err = yaml.NewDecoder(strings.NewReader(text), options...).Decode(v)
-	if located, ok := errors.AsType[yaml.Error](err); ok && located.GetToken() != nil {
-		// Not the library's own text: it quotes the lines around, where a token may be.
-		return fmt.Errorf("line %d: %s", located.GetToken().Position.Line, located.GetMessage())
-	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
 }

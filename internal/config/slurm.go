@@ -12,6 +12,8 @@ import (
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/lexer"
+
+	"github.com/aloft-run/aloft/internal/yamlfile"
 )
 
 // Slurm is the slurm section of a settings file.
@@ -98,11 +100,11 @@ type Names []string
 // UnmarshalYAML implements [yaml.InterfaceUnmarshaler].
 func (n *Names) UnmarshalYAML(decode func(any) error) error {
 	var one string
-	if decode(&one) == nil {
-		*n = Names{one}
-		return nil
+	err := decode((*[]string)(n))
+	if err != nil && decode(&one) == nil {
+		*n, err = Names{one}, nil
 	}
-	return decode((*[]string)(n))
+	return err
 }
 
 // SbatchValue is an sbatch option's value. The zero value, written as false or null, takes the option away.
@@ -146,7 +148,7 @@ func (h Home) ReadSlurm(skyFile string) (SlurmSettings, error) {
 	}
 	var sky section[Slurm]
 	var loose section[map[string]any]
-	err := cmp.Or(readYAML(skyFile, &sky, yaml.AllowDuplicateMapKey()), readYAML(skyFile, &loose, yaml.AllowDuplicateMapKey()), sky.Slurm.check())
+	err := cmp.Or(yamlfile.Read(skyFile, &sky, yaml.AllowDuplicateMapKey()), yamlfile.Read(skyFile, &loose, yaml.AllowDuplicateMapKey()), sky.Slurm.check())
 	if err != nil {
 		return SlurmSettings{}, fmt.Errorf("%s: %w; docs/slurm.md lists the settings", skyFile, err)
 	}
