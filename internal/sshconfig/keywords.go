@@ -1,6 +1,7 @@
 package sshconfig
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -50,20 +51,31 @@ var irrelevant = strings.Fields(`addkeystoagent addressfamily canonicaldomains c
 	connectionattempts controlmaster controlpersist dynamicforward enableescapecommandline enablesshkeysign escapechar
 	exitonforwardfailure fingerprinthash forkafterauthentication forwardagent forwardx11 forwardx11timeout forwardx11trusted
 	gatewayports gssapiclientidentity gssapidelegatecredentials gssapikexalgorithms gssapirenewalforcesrekey
-	gssapiserveridentity gssapitrustdns hashknownhosts hostbasedacceptedalgorithms hostbasedkeytypes ignoreunknown ipqos
+	gssapiserveridentity gssapitrustdns hashknownhosts hostbasedacceptedalgorithms hostbasedkeytypes ipqos
 	kbdinteractivedevices localcommand localforward logfacility loglevel logverbose nohostauthenticationforlocalhost
 	obscurekeystroketiming permitlocalcommand permitremoteopen protocol rekeylimit remotecommand remoteforward requesttty
 	sendenv sessiontype setenv stdinnull streamlocalbindmask streamlocalbindunlink syslogfacility tag tcpkeepalive tunnel
 	tunneldevice updatehostkeys usekeychain useroaming versionaddendum visualhostkey warnweakcrypto xauthlocation`)
 
+// obsolete are the keywords that OpenSSH still accepts, and that do nothing.
+var obsolete = strings.Fields(`fallbacktorsh globalknownhostsfile2 keepalive rhostsauthentication rhostsrsaauthentication
+	rsaauthentication useblacklistedkeys useprivilegedport userknownhostsfile2 usersh`)
+
+var unused = slices.Concat(systemOnly, irrelevant, obsolete)
+
+// synonyms are the older names of keywords, and Debian's.
+var synonyms = map[string]string{
+	"challengeresponseauthentication": "kbdinteractiveauthentication", "skeyauthentication": "kbdinteractiveauthentication",
+	"dsaauthentication": "pubkeyauthentication", "identityfile2": "identityfile", "smartcarddevice": "pkcs11provider",
+	"protocolkeepalives": "serveraliveinterval", "setuptimeout": "serveraliveinterval",
+}
+
 func (c *Config) checkSetting(l *line) error {
-	if l.keyword == "challengeresponseauthentication" {
-		l.keyword = "kbdinteractiveauthentication"
-	}
+	l.keyword = cmp.Or(synonyms[l.keyword], l.keyword)
 	switch form, ok := honoured[l.keyword]; {
 	case ok && form.valid != nil && (len(l.args) != 1 || !form.valid(l.args[0])):
 		return l.errorf("%s takes %s, not %q", l.spelling, form.want, l.rest)
-	case !ok && !slices.Contains(systemOnly, l.keyword) && !slices.Contains(irrelevant, l.keyword):
+	case !ok && !slices.Contains(unused, l.keyword) && !matchList(c.unknown, l.keyword):
 		c.warn(*l, "%s is not a keyword of ssh_config and is ignored; check its spelling", l.spelling)
 	}
 	return nil
@@ -81,8 +93,11 @@ var (
 
 // parseInterval reads sshd_config(5)'s time format.
 func parseInterval(s string) (time.Duration, bool) {
+	if s == "none" {
+		return 0, true
+	}
 	var seconds int64
-	for s = strings.ToLower(s); s != "" && s != "none"; {
+	for s = strings.ToLower(s); s != ""; {
 		part := intervalPart.FindStringSubmatch(s)
 		if part == nil {
 			return 0, false

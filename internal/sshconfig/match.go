@@ -1,6 +1,7 @@
 package sshconfig
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -13,20 +14,21 @@ type criterion struct {
 }
 
 func (c *Config) parseMatch(l *line) error {
-	for args := slices.Clone(l.args); len(args) > 0; args = args[1:] {
-		name, value, joined := strings.Cut(args[0], "=")
+	args := slices.DeleteFunc(slices.Clone(l.args), func(arg string) bool { return arg == "=" })
+	for ; len(args) > 0; args = args[1:] {
+		name, value, _ := strings.Cut(args[0], "=")
 		var m criterion
 		m.name, m.negated = strings.CutPrefix(strings.ToLower(name), "!")
 		switch m.name {
-		case "all":
-		case "canonical", "final":
-			c.warn(*l, "Match %s is not supported, so this block is skipped; use Host, or Match host", m.name)
+		case "all", "canonical":
+		case "final":
+			c.finalPass = true
 		default:
-			if !joined {
+			if value == "" {
 				if args = args[1:]; len(args) == 0 {
 					return l.errorf("Match %s needs a value", name)
 				}
-				value = args[0]
+				value = strings.TrimPrefix(args[0], "=")
 			}
 			if m.name == "host" || m.name == "originalhost" {
 				value = strings.ToLower(value)
@@ -85,6 +87,7 @@ type walk struct {
 	alias, localUser string
 	settings         map[string][]line // by keyword, in the order met
 	named            bool              // a block singles the host out, as `Host *` does not
+	final            string            // the host's name, during the second pass that Match final asks for
 }
 
 func (w *walk) through(lines []line) {
@@ -92,8 +95,8 @@ func (w *walk) through(lines []line) {
 	for _, l := range lines {
 		switch {
 		case l.keyword == "host":
-			active = matchList(l.args, w.alias)
-			w.named = w.named || active && !slices.Contains(l.args, "*")
+			active = matchList(l.args, cmp.Or(w.final, w.alias))
+			w.named = w.named || active && w.final == "" && !slices.Contains(l.args, "*")
 		case l.keyword == "match":
 			active = !slices.ContainsFunc(l.criteria, func(m criterion) bool { return !w.meets(m) })
 		case !active:
@@ -108,6 +111,9 @@ func (w *walk) through(lines []line) {
 }
 
 func (w *walk) set(l line) {
+	if honoured[l.keyword].want == interval.want && l.args[0] == "none" { // as if it were not given
+		return
+	}
 	// "none" for one kind of proxy keeps a later default of the other kind away too.
 	other := map[string]string{"proxyjump": "proxycommand", "proxycommand": "proxyjump"}[l.keyword]
 	if !strings.EqualFold(w.first(other), "none") {
@@ -128,8 +134,10 @@ func (w *walk) meets(m criterion) bool {
 	switch m.name {
 	case "all":
 		return !m.negated
+	case "canonical", "final":
+		return (w.final != "") != m.negated
 	case "host":
-		subject = w.hostName()
+		subject = strings.ToLower(w.hostName())
 	case "originalhost":
 		subject = strings.ToLower(w.alias)
 	case "user":
@@ -143,6 +151,9 @@ func (w *walk) meets(m criterion) bool {
 }
 
 func (w *walk) hostName() string {
+	if w.final != "" {
+		return w.final
+	}
 	if name := w.first("hostname"); name != "" {
 		name = strings.NewReplacer("%%", "%", "%h", w.alias).Replace(name)
 		if strings.Contains(name, ":") { // an IPv6 address, whose zone has case

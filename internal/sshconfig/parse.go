@@ -11,6 +11,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"os/user"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -34,6 +35,8 @@ type Config struct {
 	lines      []line
 	names      []string
 	files      int
+	finalPass  bool     // a Match line says final
+	unknown    []string // the patterns of IgnoreUnknown so far
 }
 
 // line is one keyword with its arguments.
@@ -171,6 +174,12 @@ func split(s string) (args []string, closed bool) {
 
 // digest checks a line, and reads what it refers to.
 func (c *Config) digest(l *line, depth int) error {
+	for _, arg := range l.args {
+		if pasted := textfile.Pasted(arg); pasted != "" && !strings.ContainsAny(l.rest, `"'`) {
+			c.warn(*l, "the value of %s %s", l.spelling, pasted)
+			break
+		}
+	}
 	switch l.keyword {
 	case "host":
 		for _, name := range l.args {
@@ -183,6 +192,9 @@ func (c *Config) digest(l *line, depth int) error {
 		return c.parseMatch(l)
 	case "include":
 		return c.include(l, depth)
+	case "ignoreunknown":
+		c.unknown = append(c.unknown, strings.Split(strings.ToLower(l.args[0]), ",")...)
+		return nil
 	default:
 		return c.checkSetting(l)
 	}
@@ -193,7 +205,7 @@ func (c *Config) include(l *line, depth int) error {
 		if pattern = c.ExpandHome(pattern); !filepath.IsAbs(pattern) {
 			pattern = filepath.Join(c.home, ".ssh", pattern)
 		}
-		paths, err := filepath.Glob(pattern)
+		paths, err := filepath.Glob(strings.ReplaceAll(pattern, "[!", "[^")) // as glob(7) negates
 		if err != nil {
 			return l.errorf("Include %s: %v", pattern, err)
 		}
@@ -218,10 +230,15 @@ func (c *Config) include(l *line, depth int) error {
 	return nil
 }
 
-// ExpandHome resolves a leading ~ as the paths in the file are resolved.
+// ExpandHome resolves a leading ~ or ~USER as the paths in the file are resolved.
 func (c *Config) ExpandHome(path string) string {
 	if path == "~" || strings.HasPrefix(path, "~/") {
 		return c.home + path[1:]
+	}
+	if first, _, _ := strings.Cut(path, "/"); strings.HasPrefix(first, "~") {
+		if owner, err := user.Lookup(first[1:]); err == nil {
+			return owner.HomeDir + path[len(first):]
+		}
 	}
 	return path
 }

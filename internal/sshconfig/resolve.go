@@ -16,9 +16,13 @@ import (
 	"unicode"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/textfile"
 )
 
-const maxJumps = 10
+const (
+	maxJumps   = 10
+	notInNames = "'`\"$\\;&<>|(){}, " + textfile.CurlyQuotes + textfile.OddSpaces
+)
 
 // The ways to authenticate, by their names in the protocol.
 const (
@@ -99,6 +103,10 @@ func (c *Config) walk(to hop) *walk {
 		}
 	}
 	w.through(c.lines)
+	if c.finalPass {
+		w.final = w.hostName()
+		w.through(c.lines)
+	}
 	return w
 }
 
@@ -109,7 +117,7 @@ func (c *Config) resolve(to hop, via *Host, depth int) (Host, error) {
 	h.home = c.home
 	// These go into a ProxyCommand, which a shell reads, and onto ssh's command line.
 	for _, name := range []string{h.Alias, h.HostName, strings.ReplaceAll(h.User, `\`, "")} {
-		if name == "" || name[0] == '-' || strings.ContainsAny(name, "'`\"$\\;&<>|(){}, ") || strings.ContainsFunc(name, unicode.IsControl) {
+		if name == "" || name[0] == '-' || strings.ContainsAny(name, notInNames) || strings.ContainsFunc(name, unicode.IsControl) {
 			return Host{}, domain.Errorf(domain.ErrInvalid, "%s: %q cannot be the name of a host or user; correct the entry for %q", c.path, name, to.alias)
 		}
 	}
@@ -137,7 +145,7 @@ func (c *Config) resolve(to hop, via *Host, depth int) (Host, error) {
 	return h, x.err
 }
 
-var jumpSpec = regexp.MustCompile(`^(?:ssh://)?(?:(.+)@)?(?:\[([^\]]+)\]|([^:@/\[\]]+))(?::(\d+))?$`)
+var jumpSpec = regexp.MustCompile(`^(?:ssh://)?(?:(.+)@)?(?:\[([^\]]+)\]|([^:@/\[\]]+))(?::(\d+))?/?$`)
 
 func (c *Config) resolveJump(l line, spec string, via *Host, depth int) (Host, error) {
 	if depth > maxJumps {

@@ -2,7 +2,9 @@ package sshconfig
 
 import (
 	"flag"
+	"fmt"
 	"os"
+	"os/user"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -78,14 +80,50 @@ Host *
 	}, h)
 }
 
+// The wanted values are those that `ssh -G` of OpenSSH 9.2 gives.
+func TestReadsAsOpenSSHDoes(t *testing.T) {
+	for text, want := range map[string]string{
+		"Match host = a\nPort 2":                                                "a:2 0s 0s",
+		"Match host= a originalhost =a\nPort 2":                                 "a:2 0s 0s",
+		"HostName FE80::1\nMatch host fe80::*\nPort 2":                          "[FE80::1]:2 0s 0s",
+		"Match final host x\nPort 2\nHost a\nHostName x":                        "x:2 0s 0s",
+		"Host a\nHostName x\nHost x\nPort 2\nMatch final all\nConnectTimeout 3": "x:2 3s 0s",
+		"Match final\nHostName x":                                               "a:22 0s 0s",
+		"Match canonical\nPort 2":                                               "a:22 0s 0s",
+		"Match !canonical\nPort 2":                                              "a:2 0s 0s",
+		"Include c[!1]":                                                         "a:12 0s 0s",
+		"ConnectTimeout none\nConnectTimeout 5":                                 "a:22 5s 0s",
+		"ProtocolKeepAlives 5\nServerAliveInterval 9":                           "a:22 0s 5s",
+		"IgnoreUnknown x,Foo*\nFooBar 1\nKeepAlive yes":                         "a:22 0s 0s",
+	} {
+		home(t, map[string]string{"config": text, ".ssh/c1": "Port 11", ".ssh/c2": "Port 12"})
+		c, err := Load("~/config")
+		require.NoError(t, err, text)
+		require.Empty(t, c.Warnings, text)
+		h, err := c.Resolve("a")
+		require.NoError(t, err, text)
+		require.Equal(t, want, fmt.Sprint(h.Addr(), " ", h.ConnectTimeout, h.ServerAliveInterval), text)
+	}
+}
+
+func TestAnotherUsersHome(t *testing.T) {
+	root, err := user.Lookup("root")
+	require.NoError(t, err)
+	home(t, map[string]string{"config": "IdentityFile ~root/key"})
+	h, err := resolve("a")
+	require.NoError(t, err)
+	require.Equal(t, []string{root.HomeDir + "/key"}, h.IdentityFiles)
+}
+
 func TestJumps(t *testing.T) {
 	home(t, map[string]string{
 		"config": "Host site\n ProxyJump gate,eve@inner:2200,[::1]\nHost inner\n User ann\n ProxyJump unused\n" +
-			"Host direct\n ProxyCommand none\nHost far\n ProxyJump direct\nHost direct\n ProxyJump far\nHost *\n User bob\n",
+			"Host direct\n ProxyCommand none\nHost far\n ProxyJump direct\nHost direct\n ProxyJump far\nHost uri\n ProxyJump ssh://eve@direct:2/\nHost *\n User bob\n",
 		".ssh/config": "Host gate\n HostName gate.example.org\n User me\n ProxyJump outer\nHost outer\n User out\nHost inner\n HostName wrong\n",
 	})
 	for alias, want := range map[string][]string{
 		"site": {"bob@site:22", "bob@[::1]:22", "eve@inner:2200", "me@gate.example.org:22", "out@outer:22"},
+		"uri":  {"bob@uri:22", "eve@direct:2"},
 		"far":  {"bob@far:22", "bob@direct:22"},
 	} {
 		h, err := resolve(alias)
@@ -99,11 +137,12 @@ func TestJumps(t *testing.T) {
 }
 
 func TestWarnings(t *testing.T) {
-	dir := home(t, map[string]string{"config": "Hostnme x\nInclude nothing\nMatch !exec \"touch ~/ran\"\n Port 1\n"})
+	dir := home(t, map[string]string{"config": "Hostnme x\nInclude nothing\nMatch !exec \"touch ~/ran\"\n Port 1\nHost “b”\n"})
 	c, err := Load("~/config")
 	require.NoError(t, err)
-	require.Len(t, c.Warnings, 3)
-	for i, want := range []string{"/config:1: Hostnme is not a keyword", "/config:2: " + dir + "/.ssh/nothing does not exist", "/config:3: Match exec is not supported"} {
+	require.Len(t, c.Warnings, 4)
+	for i, want := range []string{"/config:1: Hostnme is not a keyword", "/config:2: " + dir + "/.ssh/nothing does not exist", "/config:3: Match exec is not supported",
+		"/config:5: the value of Host starts with a curly quote"} {
 		require.Contains(t, c.Warnings[i], want)
 	}
 	h, err := c.Resolve("a")
@@ -120,6 +159,8 @@ func TestErrors(t *testing.T) {
 		"IdentitiesOnly maybe":          "takes yes or no",
 		"HostName: a":                   `config:1: "HostName:" is not a keyword`,
 		"Host\u00a0a":                   "with plain spaces",
+		"User “ann”":                    "cannot be the name of a host or user",
+		"ConnectTimeout 5none":          "takes a time",
 		"Match host":                    "Match host needs a value",
 		"\n\nUser caf\xe9":              "config:3: the text is not UTF-8",
 		"Include ~/config":              "does a file include itself?",
