@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/aloft-run/aloft/internal/textfile"
 )
@@ -41,16 +42,23 @@ func readCookies(path string) cookieFile {
 	f.fault = err
 	for i, line := range strings.Split(text, "\n") {
 		line = strings.TrimPrefix(strings.TrimLeft(line, " "), "#HttpOnly_")
-		if strings.TrimSpace(line) != "" && line[0] != '#' && !f.add(strings.Split(line, "\t")) && f.fault == nil {
+		if strings.TrimSpace(line) != "" && line[0] != '#' && !f.add(line) && f.fault == nil {
 			f.fault = fmt.Errorf("line %d is not a cookie in the Netscape format, which has seven fields between tabs", i+1)
 		}
 	}
 	return f
 }
 
-// add takes the fields of a line: host, subdomains too, path, HTTPS only, expiry, name and value.
-func (f cookieFile) add(fields []string) bool {
-	if len(fields) != 7 {
+// add takes a line whose fields are host, subdomains too, path, HTTPS only, expiry, name and value.
+func (f cookieFile) add(line string) bool {
+	fields := strings.Split(strings.TrimSpace(line), "\t")
+	if len(fields) == 6 { // the value is empty
+		fields = append(fields, "")
+	}
+	for i := range fields {
+		fields[i] = strings.TrimSpace(fields[i])
+	}
+	if len(fields) != 7 || strings.ContainsFunc(fields[5], unicode.IsControl) {
 		return false
 	}
 	expiry, err := strconv.ParseFloat(cmp.Or(fields[4], "0"), 64)

@@ -37,6 +37,15 @@ func TestCookiesGoOnlyWhereTheyBelong(t *testing.T) {
 	require.NotContains(t, f.fault.Error(), "sesame")
 }
 
+func TestBlanksAroundACookieAreNotPartOfIt(t *testing.T) {
+	const start = "lab.test\tFALSE\t/\tFALSE\t0\t"
+	path := filepath.Join(t.TempDir(), "cookies.txt")
+	require.NoError(t, os.WriteFile(path, []byte(start+"a \t1 \n"+start+"b\t2\t\n"+start+"c\n"+start+"\x1b[1md\t4\n"), 0o600))
+	f := readCookies(path)
+	require.Equal(t, "[a=1 b=2 c=]", fmt.Sprint(f.jar.Cookies(&url.URL{Scheme: "http", Host: "lab.test"})))
+	require.ErrorContains(t, f.fault, "line 4 ")
+}
+
 func TestAProxysRefusalIsExplainedAndFinal(t *testing.T) {
 	t.Setenv(CookieFileVariable, filepath.Join(t.TempDir(), "none"))
 	for _, tc := range []struct {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/aloft-run/aloft/internal/domain"
 )
@@ -91,12 +92,23 @@ func (r *Rules) listIgnored(ctx context.Context, rel string) error {
 		return err
 	}
 	r.repositories[rel] = true
+	r.checkEncoding(filepath.Join(r.root, rel, ".gitignore"))
 	for name := range strings.SplitSeq(out, "\x00") {
 		if name != "" {
 			r.gitIgnored[path.Join(rel, name)] = true
 		}
 	}
 	return nil
+}
+
+// checkEncoding warns of rules that git passes over in silence. Windows PowerShell's > and >> write UTF-16.
+func (r *Rules) checkEncoding(file string) {
+	if info, err := os.Lstat(file); err != nil || !info.Mode().IsRegular() || info.Size() > maxSkyignoreBytes {
+		return
+	}
+	if data, err := os.ReadFile(file); err == nil && (slices.Contains(data, 0) || !utf8.Valid(data)) {
+		r.warn("%s is not UTF-8, so git may miss its rules, and files that it lists may be uploaded; save it as UTF-8", file)
+	}
 }
 
 func (r *Rules) git(ctx context.Context, rel string, args ...string) (string, error) {

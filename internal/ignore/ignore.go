@@ -11,9 +11,11 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/textfile"
@@ -49,12 +51,25 @@ func Load(ctx context.Context, root string) (*Rules, error) {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
 		}
-		if line[0] == '!' {
-			r.warn("%s:%d: \"!\" does not bring files back in a .skyignore; narrow the other patterns instead", file, i+1)
+		for _, slip := range slips {
+			if slip.pattern.MatchString(line) {
+				r.warn("%s:%d: %s", file, i+1, slip.advice)
+			}
 		}
-		r.patterns = append(r.patterns, parsePattern(line))
+		r.patterns = append(r.patterns, parsePattern(norm.NFC.String(line)))
 	}
 	return r, nil
+}
+
+// slips are lines that are unlikely to leave out what their writer meant.
+var slips = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile(`^!`), `"!" does not bring files back in a .skyignore; narrow the other patterns instead`},
+	{regexp.MustCompile(`\\([\pL\d_.]|$)`), `"\" does not separate folders in a .skyignore; write "/"`},
+	{regexp.MustCompile(`^["'` + textfile.CurlyQuotes + `]`), "quotes count as part of the name in a .skyignore; remove them"},
+	{regexp.MustCompile(`\s#(\s|$)`), "a comment counts as part of the name here; give it a line of its own"},
 }
 
 func readSkyignore(file string) (string, error) {
@@ -79,9 +94,10 @@ func (r *Rules) warn(format string, args ...any) {
 // Excludes reports whether rel stays out. It is meant for a walk from the root
 // that does not enter excluded folders, and does not look at rel's parents.
 func (r *Rules) Excludes(rel string, isDir bool) bool {
-	name := path.Base(rel)
+	composed := norm.NFC.String(rel) // macOS may store an é as two characters, where a keyboard gives one
+	name := path.Base(composed)
 	for _, p := range r.patterns {
-		if p.matches(rel, name, isDir) {
+		if p.matches(composed, name, isDir) {
 			return true
 		}
 	}

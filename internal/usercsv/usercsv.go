@@ -93,6 +93,8 @@ func Read(data []byte) ([]Row, error) {
 			return nil, err
 		case filled(cells) == 0 || slices.Equal(headings(cells), s.header): // joined files repeat the header
 			continue
+		case cells[0] == "```":
+			return nil, faultf(line, "this is a Markdown code fence; remove it, and the opening one")
 		}
 		row, err := s.row(cells, line)
 		if err != nil {

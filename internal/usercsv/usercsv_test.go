@@ -40,6 +40,7 @@ func TestFaultsGiveTheLineAndNoCell(t *testing.T) {
 	const top = "sep=,\nusername,password,role\n\n"
 	for file, want := range map[string]string{
 		"":                                  "line 1: found no header",
+		"```csv\nusername\nada\n```\n":      "line 4: this is a Markdown code fence",
 		"ada,sesame,user\n":                 "line 1: found no header",
 		"PK\x03\x04sesame":                  "line 1: this is a workbook",
 		"username,sesame,role\n":            "line 1: the header has no password column, and column 2",
