@@ -6,9 +6,9 @@
 # make test-sites  as root, run the tests that need real OpenSSH, Slurm and Kubernetes
 # make soak    as root, run those of them that can wait for minutes
 # make fuzz    run each fuzz target for FUZZTIME; make test runs their seeds
-# make bench   measure the built binaries
-# make bench-sites  as root, measure them on real OpenSSH, Slurm and Kubernetes
-# make bench-scale  measure the server with 1,000 real jobs and 10,000 simulated ones
+# make bench   run every benchmark, or those that BENCH names; as root, on real OpenSSH, Slurm and Kubernetes too
+# make bench-sites  only those that need root
+# make bench-scale  only those that hold many jobs
 # make chaos   kill the server and its jobs' nodes at random, for some minutes
 # make chaos-production  the same with separate APIs and workers, PostgreSQL and Temporal
 # make histories  record workflow histories for the replay test
@@ -89,8 +89,8 @@ slurm-site-up kube-site-up: %-up: install-sites
 	test/sites/$* up
 
 # Brings the sites up for the command that follows, and takes them down however that ends.
-WITH_SITES = trap 'test/sites/slurm-site down; test/sites/kube-site down' EXIT; trap 'exit 130' HUP INT TERM; \
-	$(SIDE_BY_SIDE) slurm-site-up kube-site-up &&
+THEN_DOWN  = trap 'test/sites/slurm-site down; test/sites/kube-site down' EXIT; trap 'exit 130' HUP INT TERM;
+WITH_SITES = $(THEN_DOWN) $(SIDE_BY_SIDE) slurm-site-up kube-site-up &&
 
 test-sites: build
 	$(WITH_SITES) $(SIDE_BY_SIDE) test-on-slurm test-beside-slurm
@@ -112,14 +112,17 @@ soak: build
 	$(WITH_SITES) ALOFT_SOAK=$(SOAK) $(TEST) -tags sites -count=1 -timeout 0 -v ./test/sites/e2e ./test/sites/deploy \
 		-run 'WhileTheLinkIsCut|KeepsItsPlace|AnIdleShell|AtAnyMoment|AnUnpackedArchive'
 
-bench: build
-	$(GO) run ./test/bench
+# Parts of benchmarks' names. One that begins with - leaves them out.
+BENCH ?=
+bench-sites: BENCH = production slurm ssh-pool kube
+bench-scale: BENCH = scale
 
-bench-sites: build
-	$(WITH_SITES) $(GO) run ./test/bench slurm kube pool production
-
-bench-scale: build
-	$(GO) run ./test/bench scale
+bench bench-sites bench-scale: build
+	if [ "$$(id -u)" = 0 ] && [ -e /etc/debian_version ]; then \
+		$(MAKE) --no-print-directory install-sites || exit; \
+		$(THEN_DOWN) export ALOFT_BENCH_SITES=test/sites; \
+	fi; \
+	$(GO) run ./test/bench $(BENCH)
 
 CHAOS_SEEDS ?= 2 3 4
 

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strconv"
 	"time"
@@ -21,16 +20,9 @@ import (
 
 // dashboard measures pages in Chromium. ALOFT_BENCH_JOBS and ALOFT_BENCH_LOG_MB give other sizes.
 var dashboard = []benchmark{
-	{"dashboard-jobs", jobsPage},
-	{"dashboard-log", longLog},
-	{"cost-report", costReport},
-}
-
-func sizeFrom(variable string, otherwise int) int {
-	if n, err := strconv.Atoi(os.Getenv(variable)); err == nil {
-		return n
-	}
-	return otherwise
+	{"dashboard-jobs", atTwoSizes(jobsPage)},
+	{"dashboard-log", atTwoSizes(longLog)},
+	{"cost-report", atTwoSizes(costReport)},
 }
 
 // toPaint loads an address afresh, and returns the seconds from the start of that until a frame is drawn in which a script is true.
@@ -44,8 +36,8 @@ func toPaint(w *harness.World, b *chromium.Browser, path, script string) float64
 
 func jobsPage(s *session) {
 	const fullPage = `document.querySelectorAll('.row-link').length === 50`
-	count := sizeFrom("ALOFT_BENCH_JOBS", 100_000)
-	w := harness.New(s)
+	count := s.size(setting("ALOFT_BENCH_JOBS", 100_000))
+	w := s.world()
 	w.Run("jobs", "launch", "-y", "--infra", "local", "-n", "first", "true")
 	w.StopServer()
 	copyJob(s, filepath.Join(w.AloftHome, "aloft.db"), count)
@@ -71,8 +63,8 @@ func jobsPage(s *session) {
 }
 
 func longLog(s *session) {
-	size := sizeFrom("ALOFT_BENCH_LOG_MB", 1000)
-	w := harness.New(s)
+	size := s.size(setting("ALOFT_BENCH_LOG_MB", 1000))
+	w := s.world()
 	w.Patience = 10 * time.Minute
 	printing := func(bytes int) int {
 		id := w.Submit("--infra", "local", fmt.Sprintf("echo the first line; yes $(printf %%099d 0) | head -c %d; echo the last line", bytes))
@@ -109,8 +101,8 @@ func longLog(s *session) {
 }
 
 func costReport(s *session) {
-	count := sizeFrom("ALOFT_BENCH_JOBS", 100_000)
-	w := harness.New(s)
+	count := s.size(setting("ALOFT_BENCH_JOBS", 100_000))
+	w := s.world()
 	w.Run("jobs", "launch", "-y", "--infra", "local", "true")
 	w.StopServer()
 	db, err := sql.Open("sqlite", filepath.Join(w.AloftHome, "aloft.db"))
@@ -129,11 +121,6 @@ func costReport(s *session) {
 		INSERT INTO allocations SELECT * FROM a ORDER BY started_at`)
 	require.NoError(s, err)
 	w.StartServer()
-	timed := func(work func()) float64 {
-		start := time.Now()
-		work()
-		return time.Since(start).Seconds()
-	}
 	s.measure(measure{
 		name: fmt.Sprintf("the usage page's report of %d clusters", count), unit: seconds, runs: 5,
 		figure: func() float64 {

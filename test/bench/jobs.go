@@ -4,13 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -23,35 +20,40 @@ import (
 
 // jobs measures managed jobs on the server's own machine.
 var jobs = []benchmark{
-	{"jobs-submit", submitAndRecover},
-	{"jobs-rate", shortJobs},
-	{"jobs-queue", queuePage},
-	{"sweep", largeSweep},
-	{"scale-real", realScale},
-	{"scale-simulated", simulatedScale},
+	{"jobs-submit", func(s *session) { submitAndRecover(s, 1) }},
+	{"jobs-nodes", atTwoSizes(func(s *session) { submitAndRecover(s, s.size(20)) })},
+	{"jobs-rate", atTwoSizes(shortJobs)},
+	{"jobs-queue", atTwoSizes(queuePage)},
+	{"sweep", atTwoSizes(largeSweep)},
 }
 
-func submitAndRecover(s *session) {
+func submitAndRecover(s *session, nodes int) {
 	const script, output = "echo first output", "first output"
-	w := harness.New(s)
+	launch := func(script string) []string {
+		return []string{"jobs", "launch", "-y", "--infra", "local", "--num-nodes", strconv.Itoa(nodes), script}
+	}
+	what := fmt.Sprintf("managed job on %d nodes", nodes)
+	if nodes == 1 {
+		what = "managed job"
+	}
+	w := s.world()
 	w.StartServer()
 	bash := func() float64 { return toOutput(w, w.Command("bash", "-c", script), output) }
 	s.measure(measure{
-		name: "managed job, submit to first output", unit: seconds, runs: 11, floor: bash, floorName: "bash -c echo",
+		name: what + ", submit to first output", unit: seconds, runs: 11, floor: bash, floorName: "bash -c echo",
 		figure: func() float64 {
-			return toOutput(w, w.Command("aloft", "jobs", "launch", "-y", "--infra", "local", script), output)
+			return toOutput(w, w.Command("aloft", launch(script)...), output)
 		},
 	})
 	s.measure(measure{
-		name: "managed job, agent killed to the next attempt's first output", unit: seconds, target: 3, runs: 5, floor: bash, floorName: "bash -c echo",
+		name: what + ", agent killed to the next attempt's first output", unit: seconds, target: 3, runs: 5, floor: bash, floorName: "bash -c echo",
 		figure: func() float64 {
-			cli := w.Start("jobs", "launch", "-y", "--infra", "local", `cd $ALOFT_CHECKPOINT_DIR; if [ -e ran ]; then echo re''sumed; else touch ran; echo be''gun; sleep 600; fi`)
+			cli := w.Start(launch(`[ $SKYPILOT_NODE_RANK = 0 ] || exit 0; cd $ALOFT_CHECKPOINT_DIR
+				if [ -e ran ]; then echo re''sumed; else touch ran; echo be''gun; sleep 600; fi`)...)
 			cli.Expect("begun")
-			all := w.Processes()
-			agent := slices.IndexFunc(all, func(p harness.Running) bool { return slices.Contains(p.Args, "serve") })
-			require.GreaterOrEqual(s, agent, 0)
+			cluster := harness.JSON[[]rest.ManagedTask](w, "jobs", "queue", "--limit", "1")[0].CurrentClusterName
 			start := time.Now()
-			require.NoError(s, syscall.Kill(all[agent].PID, syscall.SIGKILL))
+			require.True(s, w.LoseNode(*cluster, 0))
 			cli.Expect("resumed")
 			took := time.Since(start).Seconds()
 			cli.Exits(0)
@@ -84,37 +86,41 @@ func submitAll(w *harness.World, count int, run string) {
 
 // awaitCount waits until so many tasks have a status.
 func awaitCount(w *harness.World, status domain.TaskStatus, count int) {
-	w.Until(fmt.Sprintf("%d tasks to be %s", count, status), func() bool {
-		return harness.Ask[rest.JobsPage[struct{}]](w, "/jobs/queue/v2", rest.JobsQueueBody{Limit: new(1)}).StatusCounts[status] == count
-	})
+	w.Until(fmt.Sprintf("%d tasks to be %s", count, status), func() bool { return taskCounts(w)[status] == count })
+}
+
+func taskCounts(w *harness.World) map[domain.TaskStatus]int {
+	return harness.Ask[rest.JobsPage[struct{}]](w, "/jobs/queue/v2", rest.JobsQueueBody{Limit: new(1)}).StatusCounts
 }
 
 func shortJobs(s *session) {
-	const count = 200
-	w := harness.New(s)
+	count := s.size(200)
+	w := s.world()
 	w.Patience = 10 * time.Minute
 	w.StartServer()
 	done := 0
 	s.measure(measure{
-		name: fmt.Sprintf("%d short managed jobs, submit to SUCCEEDED, per job", count), unit: seconds, target: 0.2, runs: 3,
+		name: fmt.Sprintf("%d short managed jobs, submit to SUCCEEDED", count), unit: seconds, target: float64(count) / 5, runs: 3,
 		figure: func() float64 {
 			start := time.Now()
 			submitAll(w, count, "echo done")
 			done += count
 			awaitCount(w, domain.TaskSucceeded, done)
-			return time.Since(start).Seconds() / count
+			return time.Since(start).Seconds()
 		},
-		floor: func() float64 {
-			loop := fmt.Sprintf("for i in $(seq %d); do bash -c 'echo done' > log; sync log; done", count)
-			return toExit(w, w.Command("bash", "-c", loop)) / count
-		},
-		floorName: "bash -c echo to a file, then sync",
+		floor: func() float64 { return bareJobs(w, count) }, floorName: bareJobsName,
 	})
 }
 
+const bareJobsName = "as many bash -c echo to a file, each with a sync"
+
+func bareJobs(w *harness.World, count int) float64 {
+	return toExit(w, w.Command("bash", "-c", fmt.Sprintf("for i in $(seq %d); do bash -c 'echo done' > log; sync log; done", count)))
+}
+
 func queuePage(s *session) {
-	const count = 100_000
-	w := harness.New(s)
+	count := s.size(100_000)
+	w := s.world()
 	w.Run("jobs", "launch", "-y", "--infra", "local", "-n", "first", "true")
 	w.StopServer()
 	copyJob(s, filepath.Join(w.AloftHome, "aloft.db"), count)
@@ -124,7 +130,7 @@ func queuePage(s *session) {
 		args := append([]string{"jobs", "queue", "--limit", "50"}, filter...)
 		require.Len(s, harness.JSON[[]rest.ManagedTask](w, args...), 50)
 		s.measure(measure{
-			name: "jobs queue " + strings.Join(filter, " ") + ", 50 of 100,000", unit: seconds, target: 0.05, runs: 21,
+			name: "jobs queue " + strings.Join(filter, " ") + fmt.Sprint(", 50 of ", count), unit: seconds, target: 0.05, runs: 21,
 			figure: func() float64 { return toExit(w, w.Command("aloft", args...)) },
 			floor:  func() float64 { return toExit(w, w.Command(empty)) }, floorName: "an empty Go program",
 		})
@@ -150,65 +156,4 @@ func copyJob(s *session, path string, count int) {
 		INSERT INTO task_counts (owner, workspace, status, tasks) SELECT owner, workspace, status, COUNT(*) FROM managed_tasks GROUP BY 1, 2, 3;
 		UPDATE installation SET job_count = (SELECT MAX(id) FROM managed_jobs)`)
 	require.NoError(s, err)
-}
-
-func realScale(s *session) {
-	const count = 1000
-	w := harness.New(s)
-	w.StartServer()
-	holdJobs(s, w, count, "1,000 running jobs")
-	w.Run("jobs", "cancel", "--all", "--yes")
-	awaitCount(w, domain.TaskCancelled, count)
-}
-
-func simulatedScale(s *session) {
-	count := sizeFrom("ALOFT_BENCH_JOBS", 10_000)
-	w := harness.New(s)
-	w.Config(fmt.Sprintf("jobs: {max_per_user: %d, max_per_site: %[1]d}", count))
-	startSimulation(w, count)
-	holdJobs(s, w, count, fmt.Sprintf("%d jobs on SIMULATED nodes", count))
-}
-
-// holdJobs has so many jobs run at once, and measures what that costs the server.
-func holdJobs(s *session, w *harness.World, count int, what string) {
-	w.Patience = 2 * time.Hour
-	pid := w.Server().PID
-	resident := func(field string) float64 { return float64(harness.Memory(pid, "status", field)) }
-	empty, emptyCPU := resident("VmRSS"), cpuShare(pid, 10*time.Second)
-	start := time.Now()
-	submitAll(w, count, "echo started; exec sleep 86400")
-	awaitCount(w, domain.TaskRunning, count)
-	s.Logf("%d jobs were running after %s", count, time.Since(start).Round(time.Second))
-	time.Sleep(time.Minute) // for the last launches' timers
-	const before = "the same server before the first job"
-	s.measure(measure{
-		name: what + ", server CPU", unit: percent, runs: 1, floorName: before,
-		figure: func() float64 { return cpuShare(pid, time.Minute) }, floor: func() float64 { return emptyCPU },
-	})
-	s.measure(measure{
-		name: what + ", server's peak RSS", unit: megabytes, target: 1e9, runs: 1, floorName: before,
-		figure: func() float64 { return resident("VmHWM") }, floor: func() float64 { return empty },
-	})
-	awaitCount(w, domain.TaskRunning, count)
-}
-
-func percent(share float64) string { return fmt.Sprintf("%.1f%% of a core", 100*share) }
-
-// cpuShare is how much of one core a process uses over the next while.
-func cpuShare(pid int, over time.Duration) float64 {
-	used := func() (seconds float64) {
-		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-		_, rest, _ := strings.Cut(string(stat), ") ")
-		const utime, ticks = 11, 100
-		if fields := strings.Fields(rest); len(fields) > utime+1 {
-			for _, field := range fields[utime : utime+2] {
-				n, _ := strconv.ParseFloat(field, 64)
-				seconds += n / ticks
-			}
-		}
-		return seconds
-	}
-	before := used()
-	time.Sleep(over)
-	return (used() - before) / over.Seconds()
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
 	"regexp"
 	"strconv"
@@ -20,7 +19,7 @@ import (
 var kube = []benchmark{
 	{"kube-launch", onKube(kubeLaunch)},
 	{"kube-many", onKube(kubeMany)},
-	{"kube-ssh", onKube(kubeSSH)},
+	{"kube-ssh", atTwoSizes(onKube(kubeSSH))},
 	{"kube-calls", onKube(kubeCalls)},
 }
 
@@ -34,11 +33,11 @@ type kubeLab struct {
 func onKube(run func(*session, kubeLab)) func(*session) {
 	return func(s *session) {
 		if !kubesite.Up() {
-			fmt.Fprintln(os.Stderr, "  skipped: it needs the Kubernetes test site; run `make bench-sites` as root")
+			s.needs = sitesUp
 			return
 		}
 		l := kubeLab{site: kubesite.Get(s)}
-		l.namespace, l.World = l.site.Namespace(), harness.New(s)
+		l.namespace, l.World = l.site.Namespace(), s.world()
 		l.site.Equip(l.World, l.namespace)
 		l.Config("kubernetes: {image: " + kubesite.Busybox + "}\n")
 		l.Run(onPods("launch", "-c", "dev", "true")...)
@@ -156,7 +155,7 @@ func kubeCalls(s *session, l kubeLab) {
 	}
 	one := perMinute(1)
 	s.measure(measure{
-		name: "Kubernetes: API calls a minute, 40 jobs", unit: func(x float64) string { return fmt.Sprint(x) }, runs: 1,
+		name: "Kubernetes: API calls a minute, 40 jobs", unit: number, runs: 1,
 		beside: func(floor float64) float64 { return floor + 1 }, // the watch is renewed now and then
 		figure: func() float64 { return perMinute(40) }, floorName: "the same with 1 job", floor: func() float64 { return one },
 	})

@@ -18,10 +18,11 @@ import (
 var local = []benchmark{
 	{"boot", boot},
 	{"memory", idleMemory},
-	{"status", status},
+	{"status", atTwoSizes(status)},
 	{"launch", launchAndExec},
-	{"resync", resync},
-	{"log", logThroughput},
+	{"launch-nodes", atTwoSizes(launchNodes)},
+	{"resync", atTwoSizes(resync)},
+	{"log", atTwoSizes(logThroughput)},
 }
 
 func boot(s *session) {
@@ -52,7 +53,7 @@ func boot(s *session) {
 // meanwhile: processes of one program split its pages between their PSS.
 func idleMemory(s *session) {
 	if runtime.GOOS != "linux" {
-		s.Logf("skipped: PSS needs /proc")
+		s.needs = "Linux's /proc"
 		return
 	}
 	w := harness.New(s)
@@ -80,8 +81,8 @@ func goProgram(w *harness.World, imports, body string) string {
 }
 
 func status(s *session) {
-	const clusters = 10
-	w := harness.New(s)
+	clusters := s.size(100)
+	w := s.world()
 	for i := range clusters {
 		w.Run("launch", "-c", fmt.Sprint("dev", i), "--infra", "local", "true")
 	}
@@ -112,9 +113,23 @@ func launchAndExec(s *session) {
 	})
 }
 
+func launchNodes(s *session) {
+	nodes := s.size(20)
+	w := s.world()
+	w.StartServer()
+	s.measure(measure{
+		name: fmt.Sprintf("launch of %d nodes to first output", nodes), unit: seconds, runs: 5,
+		figure: func() float64 {
+			defer w.Run("down", "dev")
+			return toOutput(w, w.Command("aloft", "launch", "-c", "dev", "--infra", "local", "--num-nodes", fmt.Sprint(nodes), "echo first"), "first")
+		},
+		floor: func() float64 { return bareJobs(w, nodes) }, floorName: bareJobsName,
+	})
+}
+
 func resync(s *session) {
-	const files = 10_000
-	w := harness.New(s)
+	files := s.size(10_000)
+	w := s.world()
 	for i := range files {
 		w.Write(fmt.Sprintf("project/pkg%d/file%d.py", i/50, i), strings.Repeat(fmt.Sprintf("# file %5d\n", i), 80))
 	}
@@ -125,7 +140,7 @@ func resync(s *session) {
 	}
 	toExit(w, w.Command("cp", "-Rp", "project", "copy"))
 	s.measure(measure{
-		name: "exec with 10,000 unchanged files, whole", unit: seconds, target: 1, runs: 7,
+		name: fmt.Sprintf("exec with %d unchanged files, whole", files), unit: seconds, target: 1, runs: 7,
 		figure: func() float64 {
 			start := time.Now()
 			r := w.Run("exec", "dev", "--workdir", "project", "true")
@@ -137,12 +152,12 @@ func resync(s *session) {
 }
 
 func logThroughput(s *session) {
-	const size = 1_000_000_000
+	size := s.size(1_000_000_000)
 	script := fmt.Sprintf("yes %s | head -c %d", strings.Repeat("x", 99), size)
 	// Each run has a world of its own, which frees the disk for the next.
-	timed := func(command func(*harness.World) *exec.Cmd) (took float64) {
+	printing := func(command func(*harness.World) *exec.Cmd) (took float64) {
 		s.do(func() {
-			w := harness.New(s)
+			w := s.world()
 			w.Patience = 10 * time.Minute
 			var printed counter
 			cmd := command(w)
@@ -153,15 +168,15 @@ func logThroughput(s *session) {
 		return took
 	}
 	s.measure(measure{
-		name: "1 GB of 100-byte lines, task to CLI", unit: seconds, runs: 3,
+		name: fmt.Sprintf("%d MB of 100-byte lines, task to CLI", size/1e6), unit: seconds, runs: 3,
 		figure: func() float64 {
-			return timed(func(w *harness.World) *exec.Cmd {
+			return printing(func(w *harness.World) *exec.Cmd {
 				w.Run("launch", "-c", "dev", "--infra", "local")
 				return w.Command("aloft", "exec", "dev", script)
 			})
 		},
 		floor: func() float64 {
-			return timed(func(w *harness.World) *exec.Cmd { return w.Command("bash", "-c", script+" | tee log && sync log") })
+			return printing(func(w *harness.World) *exec.Cmd { return w.Command("bash", "-c", script+" | tee log && sync log") })
 		},
 		floorName: "the same script through tee to a file, then sync",
 	})

@@ -4,9 +4,8 @@
 //
 //	go run ./test/bench [NAME...]
 //
-// Names pick the benchmarks whose own names contain them. Those that begin with
-// "scale-" take long, and run only when picked. To add some, write a
-// file with a list of [benchmark] and put the list in [suites].
+// Names pick the benchmarks whose own names contain them, and a name after a "-" leaves
+// those out. To add some, write a file with a list of [benchmark] and put the list in [suites].
 package main
 
 import (
@@ -14,6 +13,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aloft-run/aloft/test/harness"
 )
@@ -24,7 +24,18 @@ type benchmark struct {
 	run  func(*session)
 }
 
-var suites = [][]benchmark{local, team, jobs, workerPools, slurm, kube, pool, production, dashboard}
+// suite is the benchmarks that need the same test site, or none.
+type suite struct {
+	site       string
+	benchmarks []benchmark
+}
+
+var suites = []suite{
+	{"", slices.Concat(local, team, jobs, workerPools, dashboard, production)},
+	{"slurm-site", slices.Concat(slurm, pool)},
+	{"kube-site", kube},
+	{"", scale},
+}
 
 func main() {
 	playRole(os.Args[1:])
@@ -33,77 +44,62 @@ func main() {
 
 func run(filters []string) (exit int) {
 	defer harness.RemoveBuilt()
+	fmt.Printf("%s\n\n", machine())
+	var all report
 	var names []string
-	var chosen []benchmark
-	for _, b := range slices.Concat(suites...) {
-		names = append(names, b.name)
-		if len(filters) == 0 && !strings.HasPrefix(b.name, "scale-") || slices.ContainsFunc(filters, func(f string) bool { return strings.Contains(b.name, f) }) {
-			chosen = append(chosen, b)
+	for _, suite := range suites {
+		var chosen []benchmark
+		for _, b := range suite.benchmarks {
+			if names = append(names, b.name); picked(b.name, filters) {
+				chosen = append(chosen, b)
+			}
+		}
+		if len(chosen) == 0 {
+			continue
+		}
+		if err := withSite(suite.site, func() { all.take(chosen) }); err != nil {
+			all.failures = append(all.failures, err.Error())
 		}
 	}
-	if len(chosen) == 0 {
+	if len(all.rows)+len(all.skips)+len(all.failures) == 0 {
 		fmt.Fprintf(os.Stderr, "bench: no benchmark has such a name; there are %s\n", strings.Join(names, ", "))
 		return 2
 	}
-	fmt.Printf("%s\n\n", machine())
-	var rows []row
-	for _, b := range chosen {
-		fmt.Fprintf(os.Stderr, "Measuring %s\n", b.name)
+	all.print(os.Stdout)
+	return min(len(all.failures), 1)
+}
+
+// report is what a run has measured, and what it has not.
+type report struct {
+	rows            []row
+	skips, failures []string
+}
+
+func (r *report) take(benchmarks []benchmark) {
+	for _, b := range benchmarks {
+		fmt.Fprintf(os.Stderr, "%s Measuring %s\n", time.Now().Format(time.TimeOnly), b.name)
 		s := new(session)
 		s.try(func() { b.run(s) })
-		if rows = append(rows, s.rows...); s.failed {
-			exit = 1
+		r.rows = append(r.rows, s.rows...)
+		switch {
+		case s.failed:
+			r.failures = append(r.failures, b.name+" FAILED; the cause is above")
+		case s.needs != "":
+			r.skips = append(r.skips, b.name+" was skipped: it needs "+s.needs)
+		default:
+			printRows(os.Stderr, s.rows) // so that a run that is cut short has shown something
 		}
 	}
-	printTable(rows)
-	return exit
 }
 
-// session is one benchmark's run. It is a [harness.T].
-type session struct {
-	rows     []row
-	cleanups []func()
-	failed   bool
-}
-
-// aborted is the panic by which FailNow unwinds.
-type aborted struct{}
-
-func (s *session) Helper()          {}
-func (s *session) Failed() bool     { return s.failed }
-func (s *session) Cleanup(f func()) { s.cleanups = append(s.cleanups, f) }
-
-func (s *session) Logf(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }
-
-func (s *session) Errorf(format string, args ...any) {
-	s.failed = true
-	s.Logf(format, args...)
-}
-
-func (s *session) FailNow() {
-	s.failed = true
-	panic(aborted{})
-}
-
-// do runs f and then the clean-ups that it registered, last first, however it ends.
-func (s *session) do(f func()) {
-	outer := len(s.cleanups)
-	defer func() {
-		mine := slices.Clone(s.cleanups[outer:])
-		s.cleanups = s.cleanups[:outer]
-		for _, cleanup := range slices.Backward(mine) {
-			s.try(cleanup)
+func picked(name string, filters []string) bool {
+	all, wanted := true, false
+	for _, f := range filters {
+		part, out := strings.CutPrefix(f, "-")
+		if out && strings.Contains(name, part) {
+			return false
 		}
-	}()
-	f()
-}
-
-// try is do, and is as far as FailNow unwinds.
-func (s *session) try(f func()) {
-	defer func() {
-		if p := recover(); p != nil && p != (aborted{}) {
-			panic(p)
-		}
-	}()
-	s.do(f)
+		all, wanted = all && out, wanted || strings.Contains(name, part)
+	}
+	return all || wanted
 }

@@ -2,13 +2,8 @@ package main
 
 import (
 	"bytes"
-	"fmt"
-	"os"
 	"os/exec"
-	"runtime"
 	"slices"
-	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -34,6 +29,7 @@ type measure struct {
 type row struct {
 	measure
 	figures, floors []float64
+	growth          *growth // nil if it has one size
 }
 
 func (s *session) measure(m measure) {
@@ -49,57 +45,23 @@ func (s *session) measure(m measure) {
 	s.rows = append(s.rows, r)
 }
 
-func seconds(x float64) string {
-	if x < 1 {
-		return fmt.Sprintf("%.1f ms", x*1000)
-	}
-	return fmt.Sprintf("%.2f s", x)
-}
-
-func megabytes(x float64) string { return fmt.Sprintf("%.1f MB", x/1e6) }
-
 func median(sorted []float64) float64 {
 	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
 }
 
-func printTable(rows []row) {
-	out := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	defer out.Flush()
-	fmt.Fprintln(out, "MEASURE\tTARGET\tMEDIAN\tWORST\tRUNS\tFLOOR\tRATIO\tTHE FLOOR IS")
-	for _, r := range rows {
-		figure, floor := median(r.figures), median(r.floors)
-		target, miss, ratio := "-", "", "-"
-		if floor > 0 {
-			ratio = fmt.Sprintf("%.1f", figure/floor)
-		}
-		if r.target > 0 {
-			if target = r.unit(r.target); figure > r.target {
-				miss = " MISS"
-			}
-		}
-		fmt.Fprintf(out, "%s\t%s\t%s%s\t%s\t%d\t%s\t%s\t%s\n",
-			r.name, target, r.unit(figure), miss, r.unit(slices.Max(r.figures)), r.runs, r.unit(floor), ratio, r.floorName)
+// inTurn gives out samples that have been taken already.
+func inTurn(samples []float64) func() float64 {
+	return func() (next float64) {
+		next, samples = samples[0], samples[1:]
+		return next
 	}
 }
 
-// machine describes where the figures were taken, as far as /proc tells.
-func machine() string {
-	field := func(file, name string) string {
-		text, _ := os.ReadFile(file)
-		_, rest, _ := strings.Cut(string(text), name)
-		line, _, _ := strings.Cut(rest, "\n")
-		return strings.Trim(line, " \t:")
-	}
-	text := fmt.Sprintf("%s/%s, %s, %d CPUs", runtime.GOOS, runtime.GOARCH, runtime.Version(), runtime.NumCPU())
-	if model := field("/proc/cpuinfo", "model name"); model != "" {
-		text += " (" + model + ")"
-	}
-	var kB float64
-	if _, err := fmt.Sscan(field("/proc/meminfo", "MemTotal"), &kB); err == nil {
-		load, _, _ := strings.Cut(field("/proc/loadavg", ""), " ")
-		text += fmt.Sprintf(", %.1f GiB, load %s at the start", kB/(1<<20), load)
-	}
-	return text
+// timed is the seconds that some work takes.
+func timed(work func()) float64 {
+	start := time.Now()
+	work()
+	return time.Since(start).Seconds()
 }
 
 // toExit is the seconds that a command takes. It must succeed.

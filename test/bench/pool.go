@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -11,11 +10,11 @@ import (
 	"github.com/aloft-run/aloft/test/sites/site"
 )
 
-var pool = []benchmark{{"pool", sshPool}}
+var pool = []benchmark{{"ssh-pool", sshPool}}
 
 func sshPool(s *session) {
 	if !site.Up() {
-		fmt.Fprintln(os.Stderr, "  skipped: it needs the test site; run `make bench-sites` as root")
+		s.needs = sitesUp
 		return
 	}
 	hosts := []string{"h1", "h2", "h3", "h4", "h5", "h6", "h7", "h8"}

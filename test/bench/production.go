@@ -22,13 +22,12 @@ var production = []benchmark{
 	{"production-idle", deployed(productionIdle)},
 	{"production-load", deployed(statusUnderLoad)},
 	{"production-takeover", deployed(takeover)},
-	{"scale-split", deployed(splitScale)},
 }
 
 func deployed(run func(*session, *deployment.Deployment)) func(*session) {
 	return func(s *session) {
 		if !services.Installed() {
-			s.Logf("  skipped: it needs PostgreSQL and Temporal; run `make bench-sites` as root")
+			s.needs = "PostgreSQL and Temporal, which test/services/install brings"
 			return
 		}
 		run(s, deployment.Start(harness.New(s), deployment.Options{Durable: true}))

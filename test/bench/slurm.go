@@ -22,11 +22,14 @@ import (
 
 var slurm = []benchmark{
 	{"slurm-launch", onSite(slurmLaunch)},
-	{"slurm-ssh", onSite(slurmSSH)},
-	{"slurm-srun", onSite(slurmSrun)},
+	{"slurm-ssh", atTwoSizes(onSite(slurmSSH))},
+	{"slurm-echo", onSite(slurmEcho)},
+	{"slurm-srun", atTwoSizes(onSite(slurmSrun))},
 	{"slurm-calls", onSite(slurmCalls)},
 	{"slurm-jobs", onSite(slurmJobs)},
 	{"slurm-node-loss", onSite(slurmNodeLoss)},
+	{"slurm-warm", onSite(slurmWarmWorker)},
+	{"slurm-workers", atTwoSizes(onSite(slurmWorkerPool))},
 }
 
 // lab is a world that uses the test site.
@@ -38,10 +41,10 @@ type lab struct {
 func onSite(run func(*session, lab)) func(*session) {
 	return func(s *session) {
 		if !site.Up() {
-			fmt.Fprintln(os.Stderr, "  skipped: it needs the test site; run `make bench-sites` as root")
+			s.needs = sitesUp
 			return
 		}
-		l := lab{site: site.Get(s), World: harness.New(s)}
+		l := lab{site: site.Get(s), World: s.world()}
 		l.Write(filepath.Join(l.Home, ".slurm", "config"), fmt.Sprintf("Host site\n  HostName %s\n  User %s\n  IdentityFile %s\n",
 			l.site.Login, l.site.Alice.Name, l.site.SSHKey))
 		l.Patience = 5 * time.Minute // a busy machine is to give slow figures, not none
@@ -98,6 +101,7 @@ func slurmLaunch(s *session, l lab) {
 
 // throughput measures a copy of some megabytes each way. Half the floor's speed is twice its time.
 func throughput(s *session, l lab, name string, megabytes int, floorName string, floor func(command string) *exec.Cmd) {
+	megabytes = s.size(megabytes)
 	size := strconv.Itoa(megabytes * 1e6)
 	up := func(ssh func(string) *exec.Cmd) float64 {
 		zeros, err := os.Open("/dev/zero")
@@ -138,7 +142,9 @@ func (a *arrivals) Write(p []byte) (int, error) {
 
 func slurmSSH(s *session, l lab) {
 	throughput(s, l, "SSH proxy", 1000, "direct ssh to the login node", func(command string) *exec.Cmd { return l.direct(command) })
+}
 
+func slurmEcho(s *session, l lab) {
 	// One client asks for the status as fast as it is answered, under the floor as under the figure.
 	done := make(chan struct{})
 	var busy sync.WaitGroup
@@ -241,7 +247,7 @@ func slurmCalls(s *session, l lab) {
 	l.Until("80 jobs", func() bool { return len(harness.JSON[[]rest.Request](l.World, "api", "status")) == 0 })
 	require.Len(s, strings.Fields(l.site.Exec("login", "squeue", "-h", "-t", "RUNNING", "-o", "%i")), 80)
 	s.measure(measure{
-		name: "Slurm: status calls a minute, 80 jobs", unit: func(x float64) string { return fmt.Sprintf("%.1f", x) }, target: 6, runs: 1,
+		name: "Slurm: status calls a minute, 80 jobs", unit: number, target: 6, runs: 1,
 		figure: perMinute, floorName: "the same with 1 job", floor: func() float64 { return one },
 	})
 }

@@ -94,14 +94,6 @@ func slurmNodeLoss(s *session, l lab) {
 	})
 }
 
-// inTurn gives out samples that have been taken already.
-func inTurn(samples []float64) func() float64 {
-	return func() (next float64) {
-		next, samples = samples[0], samples[1:]
-		return next
-	}
-}
-
 // shared is where this machine sees a file in the user's home on the site.
 func (l lab) shared(name string) string {
 	return filepath.Join(l.site.Dir, "hosts", "login", l.site.Alice.Home, name)

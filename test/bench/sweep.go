@@ -16,8 +16,8 @@ import (
 // largeSweep submits sweeps, each of which runs one member that never ends, and then sees what they cost everything else.
 func largeSweep(s *session) {
 	const runs, script, output = 5, "echo first output", "first output"
-	size := sizeFrom("ALOFT_BENCH_JOBS", 10_000)
-	w := harness.New(s)
+	size := s.size(setting("ALOFT_BENCH_JOBS", 10_000))
+	w := s.world()
 	w.StartServer()
 	job := func() float64 {
 		return toOutput(w, w.Command("aloft", "jobs", "launch", "-y", "--infra", "local", script), output)
@@ -39,10 +39,7 @@ func largeSweep(s *session) {
 	beside := func(name string, figure func() float64, before []float64) {
 		s.measure(measure{
 			name: fmt.Sprintf("%s, beside %d such sweeps", name, runs), unit: seconds, runs: runs, figure: figure, floorName: "the same before them",
-			floor: func() (took float64) {
-				took, before = before[0], before[1:]
-				return took
-			},
+			floor: inTurn(before),
 		})
 	}
 	beside("jobs queue", queue, queues)
