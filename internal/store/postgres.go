@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/aloft-run/aloft/internal/prepared"
 	"github.com/aloft-run/aloft/internal/seal"
 )
 
@@ -87,7 +88,7 @@ func parseURL(text string) (*pgx.ConnConfig, error) {
 		return nil, fmt.Errorf("database.url cannot be used: %s", strings.TrimPrefix(err.Error(), "cannot parse ``: "))
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
-	config.StatementCacheCapacity = keptStatements
+	config.StatementCacheCapacity = prepared.MostKept
 	config.RuntimeParams["client_encoding"] = "UTF8"
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "aloft")
 	if config.ValidateConnect == nil { // of several hosts, the primary

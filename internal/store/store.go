@@ -14,6 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/prepared"
 	"github.com/aloft-run/aloft/internal/seal"
 )
 
@@ -41,11 +42,11 @@ func Open(ctx context.Context, path string, key *seal.Key) (*Store, error) {
 	}
 	_ = file.Close()
 
-	dsn := sqliteDSN(path)
+	dsn, sqlite := sqliteDSN(path), prepared.Driver{Mend: storable}
 	s := &Store{key: key, changes: new(hub)}
-	s.writer = sql.OpenDB(connector{dsn + "&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_txlock=immediate"})
+	s.writer = sql.OpenDB(sqlite.Connector(dsn + "&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_txlock=immediate"))
 	s.writer.SetMaxOpenConns(1)
-	s.reader = sql.OpenDB(connector{dsn + "&_pragma=query_only(1)"})
+	s.reader = sql.OpenDB(sqlite.Connector(dsn + "&_pragma=query_only(1)"))
 	s.reader.SetMaxOpenConns(readConnections)
 	s.reader.SetMaxIdleConns(readConnections)
 

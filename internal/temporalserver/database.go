@@ -16,6 +16,8 @@ import (
 	schema "go.temporal.io/server/schema/sqlite"
 )
 
+const mainFile, visibilityFile = "temporal.db", "temporal-visibility.db"
+
 // database is the absolute path of one SQLite file.
 type database string
 
@@ -49,8 +51,8 @@ func prepareDatabases(ctx context.Context, dir string) (databases, error) {
 		return databases{}, err
 	}
 	dbs := databases{
-		main:       database(filepath.Join(dir, "temporal.db")),
-		visibility: database(filepath.Join(dir, "temporal-visibility.db")),
+		main:       database(filepath.Join(dir, mainFile)),
+		visibility: database(filepath.Join(dir, visibilityFile)),
 	}
 	var due []database
 	for _, db := range []database{dbs.main, dbs.visibility} {
