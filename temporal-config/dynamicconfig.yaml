@@ -7,8 +7,6 @@
 # reads a second puts 50 ms between steps.
 history.transferProcessorMaxPollRPS:
   - value: 2000
-history.timerProcessorMaxPollRPS:
-  - value: 200
 # No timer or retry fires sooner than this after it is set (default 1s).
 history.timerProcessorMaxTimeShift:
   - value: 100ms
@@ -26,6 +24,11 @@ frontend.namespaceRPS.visibility:
 # A workflow task that a crash cut short is repeated after this long (default 10s).
 history.defaultWorkflowTaskTimeout:
   - value: 5s
+    constraints: {namespace: aloft}
+
+# A run starts afresh after this many events (default 4096), so a busy cluster's history is quick to replay.
+limit.historyCount.suggestContinueAsNew:
+  - value: 1024
     constraints: {namespace: aloft}
 
 # --- Memory. From here on the file suits only a small Temporal that serves Aloft alone.
@@ -58,6 +61,9 @@ history.ReplicationLowPriorityProcessorSchedulerWorkerCount:
 
 # The version check reports to Temporal's makers.
 frontend.enableServerVersionCheck:
+  - value: false
+# With this, every event is searched for payloads that are stored elsewhere.
+history.externalPayloadsEnabled:
   - value: false
 worker.taskQueueScannerEnabled:
   - value: false

@@ -138,6 +138,7 @@ func (d *dispatcher) errands(ctx context.Context) ([]errand, error) {
 		errands = append(errands, errand{
 			options: startOptions(r.WorkflowID(), summary, r.Owner.Name, temporalconfig.ClusterKey, r.ClusterName),
 			start: func(ctx context.Context, options client.StartWorkflowOptions, _ bool) error {
+				options.EnableEagerStart = true // its first task comes with the reply, which saves a write and a queue
 				_, err := d.temporal.ExecuteWorkflow(ctx, options, run, r.ID)
 				return err
 			},
