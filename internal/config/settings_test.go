@@ -21,6 +21,7 @@ func TestSettingsThatWouldBeMisreadAreRefused(t *testing.T) {
 		"auth:\n  initial_admin: “ann:hunter2”":               "line 2: a key or a value starts with a curly quote",
 		"api_server:\n  service_account_token: hunter2\u00a0": "line 2: a key or a value holds a no-break",
 		"jobs: {}\n---\nauth: {basic: false}":                 "line 3: a second YAML document",
+		"auth:\n  initial_admin: ann:hunter2\x1a":             "line 2: found a control character",
 		"limits: {jobs: 1.000}":                               "1.000 stands where a whole number is needed",
 		"jobs:\n  sites:\n    local: 2.5 # why":               "2.5 stands where a whole number is needed",
 		"limits: {jobs: '2.5'}":                               "stands where a whole number is needed",

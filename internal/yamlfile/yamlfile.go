@@ -41,6 +41,9 @@ func Text(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if i := strings.IndexFunc(text, func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' }); i >= 0 {
+		return "", fmt.Errorf("line %d: found a control character, which YAML does not allow; remove it", 1+strings.Count(text[:i], "\n"))
+	}
 	return text, checkTokens(text)
 }
 
