@@ -40,7 +40,7 @@ func buildOutside(t *testing.T, dir string) (bin string) {
 	return filepath.Join(dir, "bin")
 }
 
-func TestExamplePlugins(t *testing.T) {
+func pluginExamples(t *testing.T) {
 	w := newWorld(t)
 	bin := buildOutside(t, w.Path("lab"))
 	require.NoError(t, os.Rename(filepath.Join(bin, "guardrails"), filepath.Join(bin, "aloftd")))
@@ -54,7 +54,9 @@ func TestExamplePlugins(t *testing.T) {
 	defer freeze.Kill()
 	freeze.ExpectStderr("\n")
 	listed := "plugins:\n"
-	for _, name := range []string{"guardrails", "freeze"} {
+	names := []string{"guardrails", "freeze"}
+	require.ElementsMatch(t, names, examplesIn(t, "examples/plugins"), "try each plugin here")
+	for _, name := range names {
 		text, err := os.ReadFile(w.Path("lab", name, "plugins.yaml"))
 		require.NoError(t, err)
 		listed += strings.TrimPrefix(string(text), "plugins:\n")

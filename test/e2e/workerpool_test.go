@@ -129,11 +129,3 @@ func TestWorkerPoolScalesAndRolls(t *testing.T) {
 	awaitRun(w, "WorkflowType='WorkerPool' AND ExecutionStatus='Completed'")
 	histories.Replay(w, "WorkerPool")
 }
-
-func TestWorkerPoolExample(t *testing.T) {
-	w := inRepository(t)
-	w.Run("jobs", "pool", "apply", "-y", "-p", "squares", "examples/worker-pool.yaml")
-	r := w.Run("jobs", "launch", "-y", "--pool", "squares", "--cpus", "1", "sed -n 12p ~/squares")
-	require.Equal(t, []string{"144"}, printed(r.Stdout))
-	require.Contains(t, w.Run("down", "-a", "-y").Stderr, "Skipping squares-worker-1")
-}

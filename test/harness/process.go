@@ -97,7 +97,13 @@ func (w *World) Spawn(cmd *exec.Cmd) *Process {
 // StartOnTerminal runs aloft on a pseudo-terminal. All that it shows counts as standard output.
 func (w *World) StartOnTerminal(args ...string) *Process {
 	w.T.Helper()
-	p := &Process{w: w, cmd: w.Command("aloft", args...)}
+	return w.SpawnOnTerminal(w.Command("aloft", args...))
+}
+
+// SpawnOnTerminal is [World.StartOnTerminal] for any command.
+func (w *World) SpawnOnTerminal(cmd *exec.Cmd) *Process {
+	w.T.Helper()
+	p := &Process{w: w, cmd: cmd}
 	var err error
 	p.terminal, err = pty.StartWithSize(p.cmd, &pty.Winsize{Rows: 40, Cols: 160})
 	require.NoError(w.T, err)
