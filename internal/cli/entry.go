@@ -25,7 +25,7 @@ type entry struct {
 
 // readEntry reads ENTRY, and refuses what the server would refuse wherever the task ran.
 // The notices are those of the kind of launch. Warnings are left to the request's log.
-func readEntry(words []string, overrides task.Overrides, notices func(*task.File) []task.Notice) (*entry, error) {
+func (a *app) readEntry(words []string, overrides task.Overrides, notices func(*task.File) []task.Notice) (*entry, error) {
 	e := &entry{overrides: overrides}
 	var data []byte
 	switch {
@@ -43,6 +43,9 @@ func readEntry(words []string, overrides task.Overrides, notices func(*task.File
 		command := strings.Join(words, " ")
 		if strings.TrimSpace(command) == "" {
 			return nil, usagef("ENTRY is empty; give a task file or a command")
+		}
+		if file := taskFileLike(command); file != "" {
+			a.warn("%s is taken for a command; for the task file, give %s", printable(command), printable(file))
 		}
 		data = taskfile.FromCommand(command)
 	}
@@ -113,6 +116,16 @@ func isTaskFile(word string) bool {
 	}
 	_, notProgram := exec.LookPath(word)
 	return notProgram != nil && !errors.Is(notProgram, exec.ErrDot)
+}
+
+// taskFileLike is the task file that a command names but for its extension, if there is one.
+func taskFileLike(command string) string {
+	for _, file := range []string{command + ".yaml", command + ".yml"} {
+		if info, err := os.Stat(file); err == nil && !info.IsDir() {
+			return file
+		}
+	}
+	return ""
 }
 
 // gitCredentials reads what opens a private git workdir.

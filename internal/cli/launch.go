@@ -139,7 +139,7 @@ func (a *app) prepare(s *submission, words []string) (*entry, []string, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	e, err := readEntry(words, overrides, (*task.File).ClusterNotices)
+	e, err := a.readEntry(words, overrides, (*task.File).ClusterNotices)
 	if err == nil && s.op == client.Launch {
 		err = e.checkCandidates()
 	}

@@ -38,6 +38,13 @@ func TestLaunchEndsAsTheJobDid(t *testing.T) {
 	require.Contains(t, got.stderr, "Error: no room; ask for less\n")
 }
 
+func TestATaskFileWithoutItsExtensionIsPointedOut(t *testing.T) {
+	newFake(t)
+	writeFile(t, "tasks/train.yaml", "run: python train.py\n")
+	require.Contains(t, run(t, "launch", "-d", "tasks/train").stderr, "tasks/train is taken for a command; for the task file, give tasks/train.yaml")
+	require.NotContains(t, run(t, "launch", "-d", "tasks/eval").stderr, "taken for a command")
+}
+
 func TestLaunchSendsTextOverridesAndFiles(t *testing.T) {
 	f := newFake(t)
 	const text = "workdir: code\nfile_mounts:\n  ~/data: ~/data.txt\nsecrets:\n  KEY:\nrun: env\n"

@@ -117,7 +117,7 @@ func (a *app) managedBody(ctx context.Context, s *managedSubmission, words []str
 		return body, err
 	}
 	overrides.Swept = members.Values(0)
-	e, err := readEntry(words, overrides, rest.JobsLaunchBody{Pool: s.pool}.Notices())
+	e, err := a.readEntry(words, overrides, rest.JobsLaunchBody{Pool: s.pool}.Notices())
 	if err != nil {
 		return body, err
 	}

@@ -53,7 +53,8 @@ func (a *app) sshCommand() *cobra.Command {
 		Short: "Open a shell on a cluster's node, or manage SSH node pools",
 		Long: `Log in to the head node or, as CLUSTER-workerN, to a worker, with the cluster's environment and GPUs.
 As with ssh, the words of COMMAND are joined for the node's shell, and the exit code is the command's, or 255.
-For ssh, scp, rsync and editors, the same names are hosts in $ALOFT_HOME/ssh_config.
+For ssh, scp, rsync and editors, the same names are hosts in $ALOFT_HOME/ssh_config:
+put "Include ~/.aloft/ssh_config" at the top of ~/.ssh/config.
 The subcommands manage SSH node pools; --cluster reaches a cluster that is named like one of them.`,
 		Example:           "  aloft ssh dev\n  aloft ssh dev-worker1 -- nvidia-smi -L\n  aloft ssh -t dev -- htop",
 		ValidArgsFunction: firstArg(a.completeClusters, cobra.ShellCompDirectiveNoFileComp),

@@ -81,7 +81,7 @@ func (a *app) applyWorkerPool(ctx context.Context, flags *taskFlags, body rest.W
 	}
 	what, send := "apply pool "+printable(body.PoolName), func() error { return nil }
 	if len(file) > 0 {
-		e, err := readEntry(file, overrides, (*task.File).PoolNotices)
+		e, err := a.readEntry(file, overrides, (*task.File).PoolNotices)
 		if err != nil {
 			return err
 		}
