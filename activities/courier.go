@@ -15,6 +15,7 @@ import (
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/redact"
 	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 // After a failure a courier's pause doubles from the first to the longest.
@@ -108,9 +109,7 @@ func (c *courier) recall(ctx context.Context, run domain.Job) {
 		if c.cancel(ctx, held, []int{run.ID}) == nil && c.Store.Withdraw(ctx, held, run, domain.JobCancelled, "", "") == nil {
 			return
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !waits.Sleep(ctx, pause) {
 			return
 		}
 	}

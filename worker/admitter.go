@@ -9,6 +9,7 @@ import (
 	"github.com/aloft-run/aloft/activities"
 	"github.com/aloft-run/aloft/internal/health"
 	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -35,7 +36,7 @@ func admit(ctx context.Context, steps *activities.Activities) {
 		if waiting || err != nil {
 			again = time.After(admitAgain)
 		}
-		if !sleep(ctx, min(max(admitGap, admitRest*time.Since(start)), admitAgain)) {
+		if !waits.Sleep(ctx, min(max(admitGap, admitRest*time.Since(start)), admitAgain)) {
 			return
 		}
 		select {

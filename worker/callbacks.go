@@ -21,6 +21,7 @@ import (
 	"github.com/aloft-run/aloft/internal/filesync"
 	"github.com/aloft-run/aloft/internal/redact"
 	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -79,7 +80,7 @@ func (c caller) run(ctx context.Context) {
 
 // persist repeats something that needs the store until it succeeds, or the context ends.
 func (c caller) persist(ctx context.Context, do func() error) {
-	for err := do(); err != nil && sleep(ctx, longestPause); err = do() {
+	for err := do(); err != nil && waits.Sleep(ctx, longestPause); err = do() {
 		c.log.Warn("cannot read or record a callback", zap.Error(err))
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/aloft-run/aloft/activities"
+	"github.com/aloft-run/aloft/internal/waits"
 	"github.com/aloft-run/aloft/workflows"
 )
 
@@ -56,7 +57,7 @@ func (p poller) run(ctx, term context.Context) error {
 		if !warned {
 			p.steps.Log.Warn("waiting for Temporal; work stays queued", zap.Error(err))
 		}
-		if !sleep(ctx, startAgain) {
+		if !waits.Sleep(ctx, startAgain) {
 			return nil
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"go.temporal.io/sdk/temporal"
 	"go.uber.org/zap"
 
+	"github.com/aloft-run/aloft/internal/waits"
 	"github.com/aloft-run/aloft/workflows"
 )
 
@@ -23,7 +24,7 @@ const (
 
 // schedule makes sure that JobRetention runs at the given interval.
 func schedule(ctx context.Context, schedules client.ScheduleClient, every time.Duration, log *zap.Logger) {
-	for pause := min(scheduleAfter, every); sleep(ctx, pause); pause = scheduleAfter {
+	for pause := min(scheduleAfter, every); waits.Sleep(ctx, pause); pause = scheduleAfter {
 		err := scheduleRetention(ctx, schedules, every)
 		if err == nil || ctx.Err() != nil {
 			return

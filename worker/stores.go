@@ -7,6 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/aloft-run/aloft/activities"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -17,7 +18,7 @@ const (
 // dropStores deletes each store that is not persistent once its last cluster or job has ended.
 func dropStores(ctx context.Context, steps *activities.Activities) {
 	failed := map[string]time.Time{}
-	for sleep(ctx, dropEvery) {
+	for waits.Sleep(ctx, dropEvery) {
 		transient, _ := steps.Store.TransientStores(ctx) // the next round asks again
 		for _, n := range transient {
 			if time.Since(failed[n.ID]) < dropAgain {

@@ -10,6 +10,7 @@ import (
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -52,7 +53,7 @@ func (s *sampler) follow(ctx context.Context, allocationID string, head usageSou
 	s.following.Add(1)
 	defer s.following.Add(-1)
 	after := int64(-1)
-	for pause := firstAsk; sleep(ctx, pause); pause = min(2*pause, max(usualAsk, time.Duration(s.following.Load())*askEach)) {
+	for pause := firstAsk; waits.Sleep(ctx, pause); pause = min(2*pause, max(usualAsk, time.Duration(s.following.Load())*askEach)) {
 		if after < 0 {
 			stored, err := s.store.LastSample(ctx, allocationID)
 			if err != nil {
@@ -109,7 +110,7 @@ func (s *sampler) write(ctx context.Context) {
 				s.log.Warn("cannot store usage samples", zap.Error(err))
 			}
 		}
-		if !sleep(ctx, writeRest) {
+		if !waits.Sleep(ctx, writeRest) {
 			return
 		}
 	}

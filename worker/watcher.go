@@ -14,6 +14,7 @@ import (
 	"github.com/aloft-run/aloft/internal/health"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -61,7 +62,7 @@ func (w *watcher) run(ctx context.Context) {
 	w.all.Go(func() { w.sampler.write(ctx) })
 	for {
 		err := w.Store.Await(ctx, store.AllocationsTopic, func() (bool, error) { return false, w.align(ctx) })
-		if !sleep(ctx, time.Second) {
+		if !waits.Sleep(ctx, time.Second) {
 			return
 		}
 		w.Log.Warn("cannot list the allocations to watch", zap.Error(err))
@@ -177,7 +178,7 @@ func (w *watcher) watchSite(ctx context.Context, key infra.Login, l *login) {
 			w.Log.Warn("cannot ask a site about its allocations", zap.String("site", key.Infra()), zap.Error(err))
 		}
 		failing = err != nil
-		sleep(ctx, time.Duration(len(allocations))*restEach)
+		waits.Sleep(ctx, time.Duration(len(allocations))*restEach)
 
 		wait, stop := context.WithCancel(ctx)
 		go func() {
@@ -217,7 +218,7 @@ func (w *watcher) followHead(ctx context.Context, a domain.Allocation, l *login)
 			noticed = w.Store.SetNotice(ctx, a, "No contact since "+silentSince.UTC().Format(time.DateTime)+" UTC: "+err.Error()) == nil
 		}
 		l.prompt()
-		if !sleep(ctx, pause) {
+		if !waits.Sleep(ctx, pause) {
 			return
 		}
 		if pause = min(2*pause, longestPause); pause == longestPause && !noticed {

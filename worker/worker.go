@@ -13,6 +13,7 @@ import (
 
 	"github.com/aloft-run/aloft/activities"
 	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -49,7 +50,7 @@ func Decide(ctx context.Context, temporal client.Client, steps *activities.Activ
 
 // awaitStore reports whether the store came to be reachable, or unreachable, before the context ended.
 func awaitStore(ctx context.Context, db *store.Store, reachable bool) bool {
-	for sleep(ctx, storeGlance) {
+	for waits.Sleep(ctx, storeGlance) {
 		if store.IsUnreachable(db.Ping(ctx)) != reachable {
 			return ctx.Err() == nil
 		}
@@ -81,14 +82,4 @@ func tend(ctx context.Context, temporal client.Client, steps *activities.Activit
 		all.Go(func() { caller{steps.Store, steps.TempDir, callbackTimeout, steps.Log}.run(ctx) })
 	}
 	return work()
-}
-
-// sleep reports whether d passed before the context ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

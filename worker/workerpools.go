@@ -9,6 +9,7 @@ import (
 
 	"github.com/aloft-run/aloft/activities"
 	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 // tendPools keeps a foreman at work for each worker pool.
@@ -38,7 +39,7 @@ func tendPools(ctx context.Context, steps *activities.Activities) {
 	}
 	for {
 		err := steps.Store.Await(ctx, store.WorkerPoolsTopic, align)
-		if !sleep(ctx, time.Second) {
+		if !waits.Sleep(ctx, time.Second) {
 			return
 		}
 		steps.Log.Warn("cannot list the worker pools", zap.Error(err))

@@ -17,6 +17,7 @@ import (
 
 	"github.com/blang/semver/v4"
 
+	"github.com/aloft-run/aloft/internal/durable"
 	"github.com/aloft-run/aloft/internal/version"
 )
 
@@ -133,7 +134,7 @@ func unpack(ctx context.Context, from io.Reader, dir string) (m manifest, err er
 		if err != nil {
 			return err
 		}
-		return syncPath(path)
+		return durable.Sync(path)
 	})
 }
 

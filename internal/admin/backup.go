@@ -11,8 +11,11 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/aloft-run/aloft/internal/blobs"
 	"github.com/aloft-run/aloft/internal/config"
+	"github.com/aloft-run/aloft/internal/durable"
 	"github.com/aloft-run/aloft/internal/store"
 	"github.com/aloft-run/aloft/internal/version"
 )
@@ -55,11 +58,11 @@ func Backup(ctx context.Context, home config.Home, settings config.Settings, fil
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(os.Rename(f.Name(), file), syncPath(filepath.Dir(file))); err != nil {
+	if err := errors.Join(os.Rename(f.Name(), file), durable.Sync(filepath.Dir(file))); err != nil {
 		return err
 	}
 	fmt.Fprintf(out, "Wrote %s (%s): the store, the settings and %s. It holds the key and the admin's token, so keep it as safe as those.\n",
-		file, megabytes(info.Size()), count(len(b.copied), "blob"))
+		file, megabytes(info.Size()), english.Plural(len(b.copied), "blob", ""))
 	if settings.Blobs.URL != "" {
 		fmt.Fprintln(out, "Logs and uploads are outside the home (blobs.url), and not in it. Copy them now, by that place's own means.")
 	}

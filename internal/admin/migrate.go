@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
@@ -168,7 +169,7 @@ func moveBlobs(ctx context.Context, home config.Home, settings config.Blobs, db 
 	if err := blobs.Bind(ctx, to, db); err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "Blobs: copied %s (%s) to %s\n", count(copied, "blob"), megabytes(size), to)
+	fmt.Fprintf(out, "Blobs: copied %s (%s) to %s\n", english.Plural(copied, "blob", ""), megabytes(size), to)
 	return nil
 }
 

@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/durable"
 	"github.com/aloft-run/aloft/internal/seal"
@@ -129,10 +131,10 @@ func moveIn(staged, home config.Home) (kept []string, err error) {
 			return nil, err
 		}
 	}
-	if err := errors.Join(os.RemoveAll(string(staged)), syncPath(string(home))); err != nil {
+	if err := errors.Join(os.RemoveAll(string(staged)), durable.Sync(string(home))); err != nil {
 		return nil, err
 	}
-	return kept, errors.Join(os.Remove(home.Path(restoringFile)), syncPath(string(home)))
+	return kept, errors.Join(os.Remove(home.Path(restoringFile)), durable.Sync(string(home)))
 }
 
 // undoRestore removes all that an unfinished restore has put in the home.
@@ -160,7 +162,7 @@ func sameContent(a, b string) bool {
 
 func report(out io.Writer, done store.Restoration) {
 	if done.Allocations > 0 {
-		fmt.Fprintf(out, "%s had nodes, or a place in a queue. The server adopts what is still there.\n", count(done.Allocations, "cluster"))
+		fmt.Fprintf(out, "%s had nodes, or a place in a queue. The server adopts what is still there.\n", english.Plural(done.Allocations, "cluster", ""))
 	}
 	if len(done.Jobs)+len(done.Requests) > 0 {
 		fmt.Fprintln(out, "These may have run since the backup, and were ended so that they do not run twice. Submit again those that did not:")

@@ -19,6 +19,7 @@ import (
 	"github.com/aloft-run/aloft/internal/seal"
 	"github.com/aloft-run/aloft/internal/store"
 	"github.com/aloft-run/aloft/internal/temporalclient"
+	"github.com/aloft-run/aloft/internal/waits"
 	temporalconfig "github.com/aloft-run/aloft/temporal-config"
 )
 
@@ -87,7 +88,7 @@ func setUpStore(ctx context.Context, home config.Home, settings config.Database,
 	} else if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(os.Rename(candidate, path), syncPath(filepath.Dir(path))); err != nil {
+	if err := errors.Join(os.Rename(candidate, path), durable.Sync(filepath.Dir(path))); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	fmt.Fprintf(out, "Key: made %s. Every process needs a copy, and the database cannot be read without it\n", path)
@@ -120,9 +121,7 @@ func await(ctx context.Context, out io.Writer, what string, down func(error) boo
 		if first {
 			fmt.Fprintf(out, "%s: waiting for an answer (%v)\n", what, err)
 		}
-		select {
-		case <-time.After(askEvery):
-		case <-ctx.Done():
+		if !waits.Sleep(ctx, askEvery) {
 			return err
 		}
 	}

@@ -14,6 +14,7 @@ package agentapi
 import (
 	"context"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/aloft-run/aloft/internal/domain"
@@ -158,4 +159,17 @@ type Records interface {
 	// ReadLog returns up to length bytes of a job's log: fewer only if the log
 	// ends first. A job that has no log yet has an empty one.
 	ReadLog(ctx context.Context, job int, offset, length int64) (io.ReadCloser, error)
+}
+
+// NoRecords are those of an agent that never ran, or whose node cannot be read.
+type NoRecords struct{}
+
+// Poll implements [Records].
+func (NoRecords) Poll(_ context.Context, cursor Cursor, _ time.Duration) (Changes, error) {
+	return Changes{Journal: cursor.Journal}, nil
+}
+
+// ReadLog implements [Records].
+func (NoRecords) ReadLog(context.Context, int, int64, int64) (io.ReadCloser, error) {
+	return io.NopCloser(strings.NewReader("")), nil
 }

@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"sync"
 	"time"
+
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 // saveUsesEvery is how much of the tokens' times of use a crash can lose.
@@ -42,10 +44,7 @@ func (a *Authenticator) SaveUses(ctx context.Context) {
 // Run saves the times of use now and then, and once more when the context ends.
 func (a *Authenticator) Run(ctx context.Context) error {
 	for ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case <-time.After(saveUsesEvery):
-		}
+		waits.Sleep(ctx, saveUsesEvery)
 		a.SaveUses(ctx)
 	}
 	return nil

@@ -24,6 +24,7 @@ import (
 	"github.com/aws/smithy-go/logging"
 
 	"github.com/aloft-run/aloft/internal/config"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -108,21 +109,8 @@ func bound(t *http.Transport) {
 		if err != nil {
 			return nil, err
 		}
-		return impatientConn{conn}, nil
+		return waits.ImpatientConn{Conn: conn, Limit: stallTimeout}, nil
 	}
-}
-
-// impatientConn fails when it has moved nothing either way for stallTimeout.
-type impatientConn struct{ net.Conn }
-
-func (c impatientConn) Read(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(stallTimeout)) // if that fails, so does what follows
-	return c.Conn.Read(p)
-}
-
-func (c impatientConn) Write(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(stallTimeout))
-	return c.Conn.Write(p)
 }
 
 // try makes each kind of call once. The listing is first, since some servers make a bucket that is written to.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/durable"
 )
 
 const (
@@ -107,7 +108,7 @@ func publish(f *os.File, path string) error {
 	if err != nil {
 		return err
 	}
-	if err := syncDir(filepath.Dir(path)); !errors.Is(err, fs.ErrNotExist) { // another process may have deleted the blob already
+	if err := durable.Sync(filepath.Dir(path)); !errors.Is(err, fs.ErrNotExist) { // another process may have deleted the blob already
 		return err
 	}
 	return nil
@@ -203,17 +204,9 @@ func makeDir(path string) error {
 	}
 	switch {
 	case err == nil:
-		return syncDir(filepath.Dir(path))
+		return durable.Sync(filepath.Dir(path))
 	case errors.Is(err, fs.ErrExist):
 		return nil
 	}
 	return fmt.Errorf("making a folder for blobs: %w", err)
-}
-
-func syncDir(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/aws/smithy-go/encoding/httpbinding"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -124,9 +125,7 @@ func (c *Client) retry(ctx context.Context, try func() error) error {
 			}
 			return fmt.Errorf("%w %s at %s: %w", ErrUnreachable, c.BucketPath, c.where(), err)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !waits.Sleep(ctx, pause) {
 			return ctx.Err()
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/crypto/x509roots/fallback/bundle"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -46,7 +47,7 @@ func transport(ca string, publicOnly bool) *http.Transport {
 			if err != nil {
 				return nil, err
 			}
-			return impatientConn{conn}, nil
+			return waits.ImpatientConn{Conn: conn, Limit: stallTimeout}, nil
 		},
 	}
 	if !publicOnly { // a proxy would dial what we cannot judge
@@ -82,17 +83,4 @@ func permit(addr netip.Addr, publicOnly bool) error {
 		return domain.Errorf(domain.ErrNotSupported, "the bucket's endpoint is on a private network, where the server goes only for admins; ask one to list it under buckets.endpoints")
 	}
 	return nil
-}
-
-// impatientConn fails when it has moved nothing either way for stallTimeout.
-type impatientConn struct{ net.Conn }
-
-func (c impatientConn) Read(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(stallTimeout)) // if that fails, so does what follows
-	return c.Conn.Read(p)
-}
-
-func (c impatientConn) Write(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(stallTimeout))
-	return c.Conn.Write(p)
 }

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -64,7 +65,7 @@ func (m *Monitor) Start(ctx context.Context, services ...Service) {
 	m.mu.Unlock()
 	m.probe(ctx, services)
 	go func() {
-		for sleep(ctx, probeEvery) {
+		for waits.Sleep(ctx, probeEvery) {
 			m.probe(ctx, services)
 		}
 	}()
@@ -167,14 +168,4 @@ func (m *Monitor) Ready() (bool, []domain.Check) {
 	return !slices.ContainsFunc(checks, func(c domain.Check) bool {
 		return failing(c) && !slices.ContainsFunc(m.services, func(s Service) bool { return s.Name == c.Name && s.Optional })
 	}), checks
-}
-
-// sleep reports whether d passed before the context ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/rest"
 	"github.com/aloft-run/aloft/internal/version"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -53,7 +54,7 @@ func (m *Monitor) Own() (report domain.WorkerReport, isWorker bool) {
 
 // Report tells other processes of this worker until the context ends, and then withdraws.
 func (m *Monitor) Report(ctx context.Context, board Board) {
-	for pause := time.Duration(0); sleep(ctx, pause); {
+	for pause := time.Duration(0); waits.Sleep(ctx, pause); {
 		report, _ := m.Own()
 		limited, cancel := context.WithTimeout(ctx, reportEvery)
 		if pause = reportEvery; board.ReportWorker(limited, report) != nil {

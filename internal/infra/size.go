@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/aloft-run/aloft/internal/domain"
@@ -71,4 +72,24 @@ func Misfit(p domain.Placement, nodes int, want task.Resources, exec bool) strin
 		return "it asks for " + want.Memory.String() + " of memory"
 	}
 	return ""
+}
+
+// GPUModel is those of a machine's GPUs that go by one name.
+type GPUModel struct {
+	Name  string
+	Model string // of the first, as its driver names it
+	Count int
+}
+
+// Tally groups a machine's GPUs by name, in their order.
+func Tally(gpus []domain.Device) (models []GPUModel) {
+	for _, d := range gpus {
+		name := gpu.Name(d.Model)
+		if i := slices.IndexFunc(models, func(m GPUModel) bool { return m.Name == name }); i >= 0 {
+			models[i].Count++
+		} else {
+			models = append(models, GPUModel{name, d.Model, 1})
+		}
+	}
+	return models
 }

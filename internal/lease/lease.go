@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -113,9 +114,7 @@ func (c Candidate) hold(ctx context.Context, epoch int64, lead func(context.Cont
 // renew returns when the context ends or the lease is lost.
 func (c Candidate) renew(ctx context.Context, epoch int64) {
 	for failing := false; ; {
-		select {
-		case <-time.After(c.Beat):
-		case <-ctx.Done():
+		if !waits.Sleep(ctx, c.Beat) {
 			return
 		}
 		err := c.Ledger.RenewLease(ctx, epoch)

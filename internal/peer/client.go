@@ -13,6 +13,7 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/seal"
 	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 // attendAgain is the pause before a lost attendance is made good.
@@ -85,10 +86,7 @@ func (c *Client) Attend(requestID string) (leave func()) {
 				stop()
 				_ = conn.Close()
 			}
-			select {
-			case <-time.After(attendAgain):
-			case <-ctx.Done():
-			}
+			waits.Sleep(ctx, attendAgain)
 		}
 	}()
 	return leave

@@ -18,6 +18,7 @@ import (
 	"github.com/aloft-run/aloft/internal/infra/sshpool"
 	"github.com/aloft-run/aloft/internal/store"
 	"github.com/aloft-run/aloft/internal/task"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const agentName = "aloft-agent"
@@ -71,9 +72,7 @@ func outlast(ctx context.Context, write func() error) error {
 		if err := write(); !store.IsUnreachable(err) {
 			return err
 		}
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
+		if !waits.Sleep(ctx, time.Second) {
 			return ctx.Err()
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/aloft-run/aloft/internal/bucket"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/progress"
@@ -35,7 +37,7 @@ type Keeper struct {
 	// MaxBytes bounds a bucket that is copied through the server.
 	MaxBytes int64
 
-	turns sync.Map // a channel for each owner and name, which is full while someone works on that store
+	turns sync.Map // a semaphore for each owner and name, which is held while someone works on that store
 }
 
 // open returns a client that goes only where the user may send the server.
@@ -48,14 +50,12 @@ func (k *Keeper) open(user domain.User, access domain.BucketAccess, patience tim
 
 // turn waits until nobody else works on a store.
 func (k *Keeper) turn(ctx context.Context, owner, name string) (done func(), err error) {
-	found, _ := k.turns.LoadOrStore([2]string{owner, name}, make(chan struct{}, 1))
-	turn, _ := found.(chan struct{})
-	select {
-	case turn <- struct{}{}:
-		return func() { <-turn }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	found, _ := k.turns.LoadOrStore([2]string{owner, name}, semaphore.NewWeighted(1))
+	turn, _ := found.(*semaphore.Weighted)
+	if err := turn.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
+	return func() { turn.Release(1) }, nil
 }
 
 // Delete forgets one of a user's stores, unless it is in use, and deletes its bucket if Aloft made it.

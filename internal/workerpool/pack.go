@@ -7,26 +7,14 @@ import (
 	"math"
 	"slices"
 
+	"github.com/aloft-run/aloft/internal/amount"
 	"github.com/aloft-run/aloft/internal/domain"
 )
 
-// amount counts millionths of a CPU, a gigabyte or a GPU, so that sums leave no rounding error.
-type amount int64
-
-const whole amount = 1_000_000
-
-// amountOf rounds as a head agent does: down, so that three thirds fit in one, but never to nothing.
-func amountOf(x float64) amount {
-	if x <= 0 {
-		return 0
-	}
-	return max(1, amount(min(x, math.MaxInt32)*float64(whole)+1e-3))
-}
-
 // node is what is free on one node.
 type node struct {
-	cpus, memory amount
-	gpus         []amount
+	cpus, memory amount.Amount
+	gpus         []amount.Amount
 }
 
 type room struct {
@@ -48,7 +36,7 @@ func NewFloor(workers []domain.Worker) *Floor {
 		p := w.Cluster.Placement
 		r := &room{worker: w, nodes: make([]node, p.Nodes)}
 		for i := range r.nodes {
-			r.nodes[i] = node{amountOf(p.CPUs), amountOf(p.MemoryGB), slices.Repeat([]amount{whole}, int(math.Ceil(p.GPUs)))}
+			r.nodes[i] = node{amount.Of(p.CPUs), amount.Of(p.MemoryGB), amount.FreeGPUs(int(math.Ceil(p.GPUs)))}
 		}
 		for _, loan := range w.Loans {
 			if !loan.Run.Status.Finished() {
@@ -85,23 +73,16 @@ func (f *Floor) Place(need func(domain.Placement) (domain.Need, bool)) (domain.W
 
 func (r *room) find(need domain.Need) (domain.Share, bool) {
 	share := domain.Share{Need: need}
-	count, each := int(math.Ceil(need.GPUs)), min(amountOf(need.GPUs), whole)
 	for i, n := range r.nodes {
 		if len(share.Slots) == need.Nodes {
 			break
 		}
-		var gpus []int
-		for g, free := range n.gpus {
-			if free >= each {
-				gpus = append(gpus, g)
-			}
-		}
-		if n.cpus < amountOf(need.CPUs) || n.memory < amountOf(need.MemoryGB) || len(gpus) < count {
+		if n.cpus < amount.Of(need.CPUs) || n.memory < amount.Of(need.MemoryGB) {
 			continue
 		}
-		// The fullest first, so that fractions leave whole GPUs whole.
-		slices.SortStableFunc(gpus, func(a, b int) int { return cmp.Compare(n.gpus[a], n.gpus[b]) })
-		share.Slots = append(share.Slots, domain.Slot{Node: i, GPUs: gpus[:count]})
+		if gpus, enough := amount.PickGPUs(n.gpus, need.GPUs); enough {
+			share.Slots = append(share.Slots, domain.Slot{Node: i, GPUs: gpus})
+		}
 	}
 	return share, len(share.Slots) == need.Nodes
 }
@@ -110,10 +91,10 @@ func (r *room) take(share domain.Share) {
 	r.jobs++
 	for _, slot := range share.Slots {
 		n := &r.nodes[slot.Node]
-		n.cpus -= amountOf(share.CPUs)
-		n.memory -= amountOf(share.MemoryGB)
+		n.cpus -= amount.Of(share.CPUs)
+		n.memory -= amount.Of(share.MemoryGB)
 		for _, g := range slot.GPUs {
-			n.gpus[g] -= min(amountOf(share.GPUs), whole)
+			n.gpus[g] -= amount.OfEachGPU(share.GPUs)
 		}
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/aloft-run/aloft/internal/agent/statedir"
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 // Runner runs ranks on one node: this one, or a peer. An error that is not a
@@ -321,9 +322,7 @@ func retry(ctx context.Context, f func() error) error {
 		if err == nil || domain.KindOf(err) != "" {
 			return err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !waits.Sleep(ctx, pause) {
 			return err
 		}
 	}

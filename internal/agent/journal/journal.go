@@ -16,6 +16,7 @@ import (
 	"github.com/aloft-run/aloft/internal/agent/statedir"
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/durable"
 )
 
 const (
@@ -128,7 +129,7 @@ func (j *Journal) flush(extra []byte) error {
 		return fmt.Errorf("write the journal: %w", err)
 	}
 	if j.size == 0 {
-		syncDir(j.dir)
+		_ = durable.Sync(j.dir) // not every file system needs or allows it
 	}
 	j.backlog = nil
 	j.mu.Lock()
@@ -136,14 +137,6 @@ func (j *Journal) flush(extra []byte) error {
 	j.mu.Unlock()
 	j.Wake()
 	return nil
-}
-
-// syncDir makes the directory's entries durable, on file systems that need and allow that.
-func syncDir(path string) {
-	if dir, err := os.Open(path); err == nil {
-		_ = dir.Sync()
-		dir.Close()
-	}
 }
 
 // Wake makes waiting polls look again. Whoever adds to a log calls it.

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 // An attempt records its number and then looks for heartbeats; a node writes its
@@ -106,8 +108,8 @@ func (a Attempt) outwait(ctx context.Context, waiting func()) error {
 		if first {
 			waiting()
 		}
-		if err := sleep(ctx, glanceEvery); err != nil {
-			return err
+		if !waits.Sleep(ctx, glanceEvery) {
+			return ctx.Err()
 		}
 	}
 }

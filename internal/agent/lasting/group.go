@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/aloft-run/aloft/internal/durable"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 // Meet publishes the addresses of the task called own, waits until every one of tasks has
@@ -35,8 +36,8 @@ func (a Attempt) Meet(ctx context.Context, own string, ips, tasks []string, wait
 				told = missing
 				waiting(missing)
 			}
-			if err := sleep(ctx, pause); err != nil {
-				return err
+			if !waits.Sleep(ctx, pause) {
+				return ctx.Err()
 			}
 		}
 	})

@@ -19,7 +19,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
-	"time"
 
 	"github.com/aloft-run/aloft/internal/agentapi"
 )
@@ -89,15 +88,6 @@ func detach(ctx context.Context, f func() error) error {
 	select {
 	case err := <-done:
 		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}

@@ -3,15 +3,12 @@ package poolhost
 import (
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
 
-	"github.com/gofrs/flock"
-
+	"github.com/aloft-run/aloft/internal/agent/statedir"
 	"github.com/aloft-run/aloft/internal/domain"
 )
 
@@ -69,26 +66,9 @@ func (n node) read() (record, error) {
 	return r, nil
 }
 
-func (n node) write(r record) error {
-	data, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	if err := os.WriteFile(n.recordPath()+".tmp", append(data, '\n'), 0o600); err != nil {
-		return err
-	}
-	return os.Rename(n.recordPath()+".tmp", n.recordPath())
-}
+func (n node) write(r record) error { return statedir.WriteJSON(n.recordPath(), r) }
 
-func (n node) alive() (bool, error) {
-	lock := flock.New(n.lockPath(), flock.SetFlag(os.O_RDONLY))
-	defer lock.Close()
-	free, err := lock.TryRLock()
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	return err == nil && !free, err
-}
+func (n node) alive() (bool, error) { return statedir.Locked(n.lockPath()) }
 
 // standing is [node.read], with Ended filled in where the keeper could not.
 func (n node) standing(boot string) (record, error) {

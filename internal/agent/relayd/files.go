@@ -18,6 +18,7 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/filesync"
 	"github.com/aloft-run/aloft/internal/relay/protocol"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -159,10 +160,8 @@ func (s *server) await(ctx context.Context, a protocol.Await) ([]string, error) 
 		if len(found) > 0 || waited >= a.Wait {
 			return found, nil
 		}
-		select {
-		case <-ctx.Done():
+		if !waits.Sleep(ctx, min(max(firstLook, waited/20), lastLook)) {
 			return nil, ctx.Err()
-		case <-time.After(min(max(firstLook, waited/20), lastLook)):
 		}
 	}
 }

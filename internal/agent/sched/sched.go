@@ -4,25 +4,12 @@ package sched
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
+	"github.com/aloft-run/aloft/internal/amount"
 	"github.com/aloft-run/aloft/internal/domain"
 )
-
-// amount counts millionths of a CPU or GPU, so that taking and giving back leave no rounding error.
-type amount int64
-
-const whole amount = 1_000_000
-
-// amountOf rounds down, so that three thirds fit in one, but never to nothing.
-func amountOf(x float64) amount {
-	if x <= 0 {
-		return 0
-	}
-	return max(1, amount(min(x, math.MaxInt32)*float64(whole)+1e-3))
-}
 
 // Capacity is what one node has.
 type Capacity struct {
@@ -49,19 +36,14 @@ type Start struct {
 }
 
 type room struct {
-	cpus amount
-	gpus []amount
+	cpus amount.Amount
+	gpus []amount.Amount
 }
 
 type entry struct {
 	job int
 	Demand
 	slots []Slot
-}
-
-// gpuShare returns how many GPUs the demand touches and how much it takes of each.
-func (d Demand) gpuShare() (int, amount) {
-	return int(math.Ceil(min(d.GPUs, math.MaxInt32))), min(amountOf(d.GPUs), whole)
 }
 
 // Scheduler is a strict first-in, first-out queue over a fixed set of nodes.
@@ -83,7 +65,7 @@ func New(nodes []Capacity) *Scheduler {
 func vacant(nodes []Capacity) []room {
 	rooms := make([]room, len(nodes))
 	for i, n := range nodes {
-		rooms[i] = room{cpus: amountOf(n.CPUs), gpus: slices.Repeat([]amount{whole}, n.GPUs)}
+		rooms[i] = room{cpus: amount.Of(n.CPUs), gpus: amount.FreeGPUs(n.GPUs)}
 	}
 	return rooms
 }
@@ -158,11 +140,11 @@ func (s *Scheduler) Remove(job int) {
 	s.waiting = slices.DeleteFunc(s.waiting, func(e entry) bool { return e.job == job })
 }
 
-func (s *Scheduler) adjust(e entry, sign amount) {
-	_, share := e.gpuShare()
+func (s *Scheduler) adjust(e entry, sign amount.Amount) {
+	share := amount.OfEachGPU(e.GPUs)
 	for _, slot := range e.slots {
 		r := &s.free[slot.Node]
-		r.cpus += sign * amountOf(e.CPUs)
+		r.cpus += sign * amount.Of(e.CPUs)
 		for _, g := range slot.GPUs {
 			r.gpus[g] += sign * share
 		}
@@ -171,10 +153,10 @@ func (s *Scheduler) adjust(e entry, sign amount) {
 
 // place picks the first nodes that have room, unless the demand names its own.
 func place(rooms []room, d Demand) ([]Slot, bool) {
-	count, share := d.gpuShare()
 	if len(d.Slots) > 0 {
+		share := amount.OfEachGPU(d.GPUs)
 		return d.Slots, !slices.ContainsFunc(d.Slots, func(s Slot) bool {
-			return s.Node < 0 || s.Node >= len(rooms) || rooms[s.Node].cpus < amountOf(d.CPUs) ||
+			return s.Node < 0 || s.Node >= len(rooms) || rooms[s.Node].cpus < amount.Of(d.CPUs) ||
 				slices.ContainsFunc(s.GPUs, func(g int) bool { return g < 0 || g >= len(rooms[s.Node].gpus) || rooms[s.Node].gpus[g] < share })
 		})
 	}
@@ -183,18 +165,12 @@ func place(rooms []room, d Demand) ([]Slot, bool) {
 		if len(slots) == d.Nodes {
 			break
 		}
-		var gpus []int
-		for g, free := range r.gpus {
-			if free >= share {
-				gpus = append(gpus, g)
-			}
-		}
-		if r.cpus < amountOf(d.CPUs) || len(gpus) < count {
+		if r.cpus < amount.Of(d.CPUs) {
 			continue
 		}
-		// The fullest first, so that fractions leave whole GPUs whole.
-		slices.SortStableFunc(gpus, func(a, b int) int { return int(r.gpus[a] - r.gpus[b]) })
-		slots = append(slots, Slot{Node: node, GPUs: gpus[:count]})
+		if gpus, enough := amount.PickGPUs(r.gpus, d.GPUs); enough {
+			slots = append(slots, Slot{Node: node, GPUs: gpus})
+		}
 	}
 	return slots, len(slots) == d.Nodes
 }

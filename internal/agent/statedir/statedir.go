@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -61,11 +63,15 @@ func ReadContact(stateDir string) (Contact, error) {
 
 // WriteContact publishes c atomically.
 func WriteContact(stateDir string, c Contact) error {
-	data, err := json.Marshal(c)
+	return WriteJSON(filepath.Join(stateDir, contactName), c)
+}
+
+// WriteJSON replaces a file that has one writer, so that a reader never sees a part of it.
+func WriteJSON(path string, value any) error {
+	data, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(stateDir, contactName)
 	if err := os.WriteFile(path+".tmp", append(data, '\n'), 0o600); err != nil {
 		return err
 	}
@@ -74,9 +80,12 @@ func WriteContact(stateDir string, c Contact) error {
 
 // Alive reports whether an agent on this machine holds the state directory.
 // An error means that it cannot be told.
-func Alive(stateDir string) (bool, error) {
-	// A shared lock, so that two probes do not take each other for the agent.
-	lock := flock.New(filepath.Join(stateDir, lockName), flock.SetFlag(os.O_RDONLY))
+func Alive(stateDir string) (bool, error) { return Locked(filepath.Join(stateDir, lockName)) }
+
+// Locked reports whether a process on this machine holds the lock on a file.
+func Locked(path string) (bool, error) {
+	// A shared lock, so that two probes do not take each other for the holder.
+	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
 	defer lock.Close()
 	free, err := lock.TryRLock()
 	if errors.Is(err, fs.ErrNotExist) {
@@ -106,12 +115,10 @@ func Claim(stateDir string) (release func(), err error) {
 			return nil, fmt.Errorf("lock %s: %w; put the state directory on a file system that has flock", lock.Path(), err)
 		}
 		if !locked {
-			select {
-			case <-time.After(lockRetry):
-				continue
-			case <-ctx.Done():
+			if !waits.Sleep(ctx, lockRetry) {
 				return nil, fmt.Errorf("another process holds %s", lock.Path())
 			}
+			continue
 		}
 		// Atomic between machines too, which a lock on a network file system may not be.
 		err = os.Mkdir(claim, 0o700)

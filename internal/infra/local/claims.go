@@ -13,6 +13,7 @@ import (
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/durable"
 	"github.com/aloft-run/aloft/internal/gpu"
+	"github.com/aloft-run/aloft/internal/infra"
 )
 
 // claims maps an allocation to the indices of its GPUs. It is kept in a file, since
@@ -63,8 +64,8 @@ func (m *Machine) claim(ctx context.Context, a domain.Allocation) (mine []string
 		}
 		taken := held.taken()
 		for _, d := range gpus {
-			if len(mine) < need && gpu.Name(d.model) == a.Placement.GPU && !slices.Contains(taken, d.index) {
-				mine = append(mine, d.index)
+			if len(mine) < need && gpu.Name(d.Model) == a.Placement.GPU && !slices.Contains(taken, d.Index) {
+				mine = append(mine, d.Index)
 			}
 		}
 		held[a.ID] = mine
@@ -99,10 +100,10 @@ func (m *Machine) Survey(ctx context.Context, user domain.User, _ string) ([]dom
 		return false
 	})
 	node := domain.Capacity{Node: "localhost", State: "up", CPUs: m.cpus(), MemoryGB: m.memoryGB()}
-	for _, s := range tally(gpus) {
-		stock := domain.GPUStock{Name: s.name, Total: s.count}
+	for _, s := range infra.Tally(gpus) {
+		stock := domain.GPUStock{Name: s.Name, Total: s.Count}
 		for _, d := range gpus {
-			if gpu.Name(d.model) == s.name && !slices.Contains(taken, d.index) {
+			if gpu.Name(d.Model) == s.Name && !slices.Contains(taken, d.Index) {
 				stock.Free++
 			}
 		}

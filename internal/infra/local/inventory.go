@@ -8,13 +8,11 @@ import (
 	"math"
 	"os/exec"
 	"runtime"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/aloft-run/aloft/internal/domain"
-	"github.com/aloft-run/aloft/internal/gpu"
-	"github.com/aloft-run/aloft/internal/task"
+	"github.com/aloft-run/aloft/internal/infra"
 )
 
 // A wedged driver makes nvidia-smi hang.
@@ -26,11 +24,8 @@ func (m *Machine) memoryGB() float64 {
 	return cmp.Or(m.settings.MemoryGB, math.Round(float64(physicalMemory())/(1<<30)))
 }
 
-// device is one GPU.
-type device struct{ index, model string }
-
 // devices lists the machine's GPUs, from the last look unless told to look afresh.
-func (m *Machine) devices(ctx context.Context, afresh bool) ([]device, error) {
+func (m *Machine) devices(ctx context.Context, afresh bool) ([]domain.Device, error) {
 	m.mu.Lock()
 	known := m.gpus
 	m.mu.Unlock()
@@ -46,7 +41,7 @@ func (m *Machine) devices(ctx context.Context, afresh bool) ([]device, error) {
 	return found, err
 }
 
-func askNvidia(ctx context.Context) ([]device, error) {
+func askNvidia(ctx context.Context) ([]domain.Device, error) {
 	ctx, cancel := context.WithTimeout(ctx, nvidiaTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "nvidia-smi", "--query-gpu=index,name", "--format=csv,noheader")
@@ -58,40 +53,19 @@ func askNvidia(ctx context.Context) ([]device, error) {
 		said, _, _ := strings.Cut(strings.TrimSpace(string(out)), "\n")
 		return nil, fmt.Errorf("nvidia-smi failed: %s", cmp.Or(said, err.Error()))
 	}
-	var found []device
+	var found []domain.Device
 	for line := range strings.Lines(string(out)) {
 		if index, model, ok := strings.Cut(line, ","); ok {
-			found = append(found, device{strings.TrimSpace(index), strings.TrimSpace(model)})
+			found = append(found, domain.Device{Index: strings.TrimSpace(index), Model: strings.TrimSpace(model)})
 		}
 	}
 	return found, nil
 }
 
-// stock is the GPUs that go by one name.
-type stock struct {
-	name, model string
-	count       int
-}
-
-func (s stock) matches(want task.Accelerator) bool { return gpu.Matches(want, s.model) }
-
-func tally(gpus []device) []stock {
-	var stocks []stock
-	for _, d := range gpus {
-		name := gpu.Name(d.model)
-		if i := slices.IndexFunc(stocks, func(s stock) bool { return s.name == name }); i >= 0 {
-			stocks[i].count++
-		} else {
-			stocks = append(stocks, stock{name, d.model, 1})
-		}
-	}
-	return stocks
-}
-
-func (m *Machine) describe(gpus []device) string {
+func (m *Machine) describe(gpus []domain.Device) string {
 	var names []string
-	for _, s := range tally(gpus) {
-		names = append(names, fmt.Sprintf("%s:%d", s.name, s.count))
+	for _, s := range infra.Tally(gpus) {
+		names = append(names, fmt.Sprintf("%s:%d", s.Name, s.Count))
 	}
 	return fmt.Sprintf("%s CPUs, %s GB and %s", domain.Number(m.cpus()), domain.Number(m.memoryGB()), cmp.Or(strings.Join(names, ", "), "no GPU"))
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/gpu"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/task"
 )
@@ -28,8 +29,8 @@ type Machine struct {
 	// name is this machine's, if workers on others may take over.
 	name string
 
-	mu   sync.Mutex // guards gpus and the file of claims
-	gpus []device   // nil until they are looked for
+	mu   sync.Mutex      // guards gpus and the file of claims
+	gpus []domain.Device // nil until they are looked for
 }
 
 // New returns the infrastructure that keeps its clusters in dir and starts the given agent program.
@@ -123,9 +124,9 @@ func (m *Machine) Offers(ctx context.Context, user domain.User, t *task.Task, wa
 	}
 	gpus, err := m.devices(ctx, false)
 	var offers []domain.Placement
-	for _, g := range tally(gpus) {
-		if g.matches(*want.Accelerator) && g.count >= p.Nodes*int(p.GPUs) {
-			p.GPU = g.name
+	for _, g := range infra.Tally(gpus) {
+		if gpu.Matches(*want.Accelerator, g.Model) && g.Count >= p.Nodes*int(p.GPUs) {
+			p.GPU = g.Name
 			offers = append(offers, p)
 		}
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/aloft-run/aloft/internal/filesync"
 	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/progress"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -89,10 +90,7 @@ func (m *Machine) Observe(_ context.Context, allocations []domain.Allocation) ([
 
 // Await implements [infra.Site].
 func (m *Machine) Await(ctx context.Context, _ []domain.Allocation) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(observeEvery):
-	}
+	waits.Sleep(ctx, observeEvery)
 }
 
 // Dial implements [infra.Site].
@@ -137,10 +135,8 @@ func kill(ctx context.Context, stateDir string) error {
 			}
 			killed = true
 		}
-		select {
-		case <-ctx.Done():
+		if !waits.Sleep(ctx, glanceEvery) {
 			return ctx.Err()
-		case <-time.After(glanceEvery):
 		}
 	}
 }

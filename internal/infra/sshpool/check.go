@@ -9,11 +9,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/gpu"
+	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/relay"
 	"github.com/aloft-run/aloft/internal/task"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 // freshStock is the age up to which a check takes a host's stock as it is.
@@ -25,7 +29,7 @@ func (p *Provider) Check(ctx context.Context, _ domain.User) ([]domain.Site, err
 	if err != nil {
 		return nil, err
 	}
-	sideBySide(rows, func(_ int, row domain.Host) error {
+	waits.All(rows, func(row domain.Host) error {
 		if h := p.known(row.ID); h != nil && h.status().answering && time.Since(h.status().stocked) > freshStock {
 			return h.whileAnswering(ctx, func(ctx context.Context, client *relay.Client) error {
 				_, err := h.restock(ctx, client, row)
@@ -105,7 +109,7 @@ func summary(hosts []domain.Host) domain.Site {
 			limits = append(limits, text)
 		}
 	}
-	parts := []string{fmt.Sprintf("%d of %s ready", ready, count(len(hosts), "host"))}
+	parts := []string{fmt.Sprintf("%d of %s ready", ready, english.Plural(len(hosts), "host", ""))}
 	if site.Enabled = ready > 0; !site.Enabled {
 		site.Detail = parts[0] + "; `aloft ssh status` says why"
 		return site
@@ -153,11 +157,11 @@ func (p *Provider) Survey(ctx context.Context, _ domain.User, name string) (node
 			room = domain.RoomOn(h, all)
 		}
 		node.FreeCPUs, node.FreeMemoryGB = &room.CPUs, &room.MemoryGB
-		free := tally(room.GPUs)
-		for _, m := range tally(h.Stock.GPUs) {
-			stock := domain.GPUStock{Name: m.name, Total: m.count}
-			if i := slices.IndexFunc(free, func(f model) bool { return f.name == m.name }); i >= 0 {
-				stock.Free = free[i].count
+		free := infra.Tally(room.GPUs)
+		for _, m := range infra.Tally(h.Stock.GPUs) {
+			stock := domain.GPUStock{Name: m.Name, Total: m.Count}
+			if i := slices.IndexFunc(free, func(f infra.GPUModel) bool { return f.Name == m.Name }); i >= 0 {
+				stock.Free = free[i].Count
 			}
 			node.GPUs = append(node.GPUs, stock)
 		}
@@ -177,7 +181,7 @@ func (p *Provider) Login(ctx context.Context, _ domain.User, name string) error 
 	if len(rows) == 0 {
 		return domain.Errorf(domain.ErrNotFound, "no such host of %s is enrolled; run `aloft ssh up --infra %[1]s` at a terminal", poolName)
 	}
-	errs := sideBySide(rows, func(_ int, row domain.Host) error {
+	errs := waits.All(rows, func(row domain.Host) error {
 		h := p.host(row)
 		if trouble := h.status().trouble; domain.KindOf(trouble) == "" && trouble != nil && hostName == "" {
 			progress.Warn(ctx, "%v", h.failure(trouble)) // no answer would mend that

@@ -16,6 +16,7 @@ import (
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/relay"
 	"github.com/aloft-run/aloft/internal/store"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const loopback = "127.0.0.1"
@@ -39,11 +40,7 @@ func (s pool) Create(ctx context.Context, order infra.Order) (domain.Observation
 		if err != nil {
 			return domain.Observation{}, err
 		}
-		nodes := make([]domain.Node, len(seats))
-		errs := sideBySide(seats, func(rank int, seat domain.Seat) (err error) {
-			nodes[rank], err = s.start(ctx, order, seat)
-			return err
-		})
+		nodes, errs := waits.SideBySide(seats, func(seat domain.Seat) (domain.Node, error) { return s.start(ctx, order, seat) })
 		if cmp.Or(errs...) == nil {
 			return domain.Observation{State: domain.AllocationRunning, Nodes: nodes}, nil
 		}
@@ -97,14 +94,14 @@ func (s pool) claim(ctx context.Context, order infra.Order, failed map[string]er
 		})
 		switch {
 		case awaited != nil:
-			await(ctx, news, busyLook)
+			waits.For(ctx, news, busyLook)
 		case toEnter != nil:
 			if failure := s.enterAll(ctx, toEnter); domain.KindOf(failure) == domain.ErrNeedsLogin && !settled {
 				return nil, false, err // to wait for that login would be to miss the room that comes free elsewhere
 			} else if failure != nil {
 				return nil, false, failure
 			}
-			await(ctx, news, busyLook)
+			waits.For(ctx, news, busyLook)
 		default:
 			return seats, settled, err
 		}

@@ -59,7 +59,7 @@ func (p *Provider) change(ctx context.Context, id string, do func(*host, domain.
 			return err
 		}
 		h := p.host(row)
-		if err := h.changing.take(ctx); err != nil {
+		if err := h.changing.Acquire(ctx, 1); err != nil {
 			return err
 		}
 		row, err = p.Store.Host(ctx, id)
@@ -70,7 +70,7 @@ func (p *Provider) change(ctx context.Context, id string, do func(*host, domain.
 			p.forget(h)
 			err = nil
 		}
-		if h.changing.release(); current || err != nil {
+		if h.changing.Release(1); current || err != nil {
 			return err
 		}
 	}

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/aloft-run/aloft/internal/agent/poolhost/hostapi"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/link"
@@ -37,7 +39,7 @@ type host struct {
 	kick           chan struct{} // asks for a look at once
 	tending        chan struct{} // closed once it has files of ours, and so is looked at
 	startTending   func()
-	changing       turn // held while it is enrolled or retired
+	changing       *semaphore.Weighted // held while it is enrolled or retired
 
 	mu     sync.Mutex
 	keeper *link.Keeper // nil until the first login
@@ -50,7 +52,7 @@ type host struct {
 func newHost(p *Provider, row domain.Host) *host {
 	h := &host{
 		Provider: p, id: row.ID, pool: row.Pool, name: row.Name, dir: hostapi.Dir(row.Dir),
-		kick: make(chan struct{}, 1), tending: make(chan struct{}), changing: newTurn(), contact: newContact(),
+		kick: make(chan struct{}, 1), tending: make(chan struct{}), changing: semaphore.NewWeighted(1), contact: newContact(),
 	}
 	h.life, h.end = context.WithCancel(p.life)
 	h.startTending = sync.OnceFunc(func() { close(h.tending) })
@@ -146,11 +148,11 @@ func (h *host) login(ctx context.Context) (*relay.Client, error) {
 	if domain.KindOf(err) != domain.ErrNeedsLogin || !link.HasTerminal(ctx) {
 		return client, err
 	}
-	asking, _ := h.asking.LoadOrStore(h.pool, newTurn())
-	if err := asking.(turn).take(ctx); err != nil {
+	asking, _ := h.asking.LoadOrStore(h.pool, semaphore.NewWeighted(1))
+	if err := asking.(*semaphore.Weighted).Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer asking.(turn).release()
+	defer asking.(*semaphore.Weighted).Release(1)
 	keeper, err := h.link(ctx)
 	if err != nil {
 		return nil, err

@@ -7,8 +7,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/relay"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 // lookWait is the longest that one host's look holds up the news of others.
@@ -35,7 +38,7 @@ func (s pool) Observe(ctx context.Context, allocations []domain.Allocation) ([]d
 		}
 	}
 	for _, looked := range looks {
-		await(bounded, looked, lookWait)
+		waits.For(bounded, looked, lookWait)
 	}
 	seen := make([]domain.Observation, len(allocations))
 	for i, a := range allocations {
@@ -109,7 +112,7 @@ func (h *host) refuses(ctx context.Context, node domain.Node) (refused bool) {
 }
 
 // Await implements [infra.Site].
-func (s pool) Await(ctx context.Context, _ []domain.Allocation) { await(ctx, s.news(), busyLook) }
+func (s pool) Await(ctx context.Context, _ []domain.Allocation) { waits.For(ctx, s.news(), busyLook) }
 
 // hostOf returns the host of one of an allocation's nodes, and its seat. The host is nil if it has left the pool.
 func (s pool) hostOf(ctx context.Context, a domain.Allocation, rank int) (*host, domain.Seat, error) {
@@ -134,7 +137,7 @@ func (s pool) EnterNode(ctx context.Context, a domain.Allocation, rank int) erro
 // Dial implements [infra.Site].
 func (s pool) Dial(ctx context.Context, a domain.Allocation, rank int) (conn net.Conn, err error) {
 	if rank < 0 || rank >= len(a.Nodes) {
-		return nil, domain.Errorf(domain.ErrInvalid, "cluster %q has %s, and no node %d", a.ClusterName, count(len(a.Nodes), "node"), rank)
+		return nil, domain.Errorf(domain.ErrInvalid, "cluster %q has %s, and no node %d", a.ClusterName, english.Plural(len(a.Nodes), "node", ""), rank)
 	}
 	h, _, err := s.hostOf(ctx, a, rank)
 	if err != nil {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/gpu"
 	"github.com/aloft-run/aloft/internal/infra"
@@ -118,9 +120,9 @@ func sizesOn(stock domain.Stock, want task.Resources) (sizes []domain.Placement)
 		add("", 1)
 		return sizes
 	}
-	for _, m := range tally(stock.GPUs) {
-		if count := math.Ceil(want.Accelerator.Count); gpu.Matches(*want.Accelerator, m.model) && float64(m.count) >= count {
-			add(m.name, count/float64(len(stock.GPUs)))
+	for _, m := range infra.Tally(stock.GPUs) {
+		if count := math.Ceil(want.Accelerator.Count); gpu.Matches(*want.Accelerator, m.Model) && float64(m.Count) >= count {
+			add(m.Name, count/float64(len(stock.GPUs)))
 		}
 	}
 	return sizes
@@ -141,7 +143,7 @@ func whatItHas(hosts []domain.Host, want task.Resources) string {
 		runsImage = runsImage || runtimeFor(image, *h.Stock) != ""
 	}
 	for i, kind := range kinds {
-		kinds[i] = fmt.Sprintf("%s with %s", count(counts[kind], "host"), kind)
+		kinds[i] = fmt.Sprintf("%s with %s", english.Plural(counts[kind], "host", ""), kind)
 	}
 	switch name := task.SSH + "/" + hosts[0].Pool; {
 	case len(kinds) == 0:
@@ -153,36 +155,11 @@ func whatItHas(hosts []domain.Host, want task.Resources) string {
 	}
 }
 
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
-// model is the GPUs that go by one name.
-type model struct {
-	name, model string
-	count       int
-}
-
-func tally(gpus []domain.Device) (models []model) {
-	for _, d := range gpus {
-		name := gpu.Name(d.Model)
-		if i := slices.IndexFunc(models, func(m model) bool { return m.name == name }); i >= 0 {
-			models[i].count++
-		} else {
-			models = append(models, model{name, d.Model, 1})
-		}
-	}
-	return models
-}
-
 // describe reads like "32 CPUs, 125.6 GB, H100:4".
 func describe(stock domain.Stock) string {
 	text := fmt.Sprintf("%s CPUs, %s GB", amount(stock.CPUs), amount(stock.MemoryGB))
-	for _, m := range tally(stock.GPUs) {
-		text += fmt.Sprintf(", %s:%d", m.name, m.count)
+	for _, m := range infra.Tally(stock.GPUs) {
+		text += fmt.Sprintf(", %s:%d", m.Name, m.Count)
 	}
 	return text
 }

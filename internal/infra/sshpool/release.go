@@ -5,15 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"strings"
-	"time"
 
 	"github.com/aloft-run/aloft/internal/agent/poolhost/hostapi"
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/relay"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 // harmless reports whether a seat can be left to its silent host: no task was ever given to it, or its lease has run out.
@@ -29,7 +27,7 @@ func (s pool) Release(ctx context.Context, a domain.Allocation) error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(sideBySide(seats, func(_ int, seat domain.Seat) error {
+	return cmp.Or(waits.All(seats, func(seat domain.Seat) error {
 		h := s.known(seat.HostID)
 		if h == nil || !seat.Held || seat.AllocationID != a.ID {
 			return nil
@@ -64,7 +62,7 @@ func (s pool) Remains(ctx context.Context, a domain.Allocation) (records agentap
 		return nil, err
 	}
 	if h == nil || len(a.Nodes) == 0 || h.status().lapsed(seat.Lease) {
-		return noRecords{}, nil
+		return agentapi.NoRecords{}, nil
 	}
 	if err := h.enter(ctx); err != nil {
 		return nil, err
@@ -76,24 +74,13 @@ func (s pool) Remains(ctx context.Context, a domain.Allocation) (records agentap
 	return records, err
 }
 
-// noRecords is what is left of a node that cannot be read.
-type noRecords struct{}
-
-func (noRecords) Poll(_ context.Context, cursor agentapi.Cursor, _ time.Duration) (agentapi.Changes, error) {
-	return agentapi.Changes{Journal: cursor.Journal}, nil
-}
-
-func (noRecords) ReadLog(context.Context, int, int64, int64) (io.ReadCloser, error) {
-	return io.NopCloser(strings.NewReader("")), nil
-}
-
 // Clear implements [infra.Site]. What is on a silent host is deleted when that next answers.
 func (s pool) Clear(ctx context.Context, c domain.Cluster, how domain.Release) error {
 	seats, err := s.Store.Seats(ctx, c.ID)
 	if err != nil {
 		return err
 	}
-	return cmp.Or(sideBySide(seats, func(_ int, seat domain.Seat) error {
+	return cmp.Or(waits.All(seats, func(seat domain.Seat) error {
 		h := s.known(seat.HostID)
 		if h == nil {
 			return nil

@@ -7,7 +7,6 @@ import (
 	"context"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -40,7 +39,7 @@ type Provider struct {
 	end     context.CancelFunc
 	running sync.WaitGroup
 	// asking is held while a host has the terminal of a request, whose user can answer only one at a time.
-	asking sync.Map // of turn, by pool
+	asking sync.Map // of *semaphore.Weighted, by pool
 	// silent holds the ids of the allocations whose users have been told that a host is out of contact.
 	silent sync.Map
 
@@ -154,40 +153,4 @@ func (p *Provider) announce() {
 	defer p.mu.Unlock()
 	close(p.changed)
 	p.changed = make(chan struct{})
-}
-
-// turn is a lock whose wait can be given up.
-type turn chan struct{}
-
-func newTurn() turn { return make(turn, 1) }
-
-func (t turn) take(ctx context.Context) error {
-	select {
-	case t <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (t turn) release() { <-t }
-
-// await returns when a channel is ready, the time has passed or the context has ended.
-func await(ctx context.Context, ready <-chan struct{}, limit time.Duration) {
-	select {
-	case <-ready:
-	case <-time.After(limit):
-	case <-ctx.Done():
-	}
-}
-
-// sideBySide does something for every item at once, so that a slow host holds up no other.
-func sideBySide[T any](items []T, do func(int, T) error) []error {
-	errs := make([]error, len(items))
-	var all sync.WaitGroup
-	for i, item := range items {
-		all.Go(func() { errs[i] = do(i, item) })
-	}
-	all.Wait()
-	return errs
 }

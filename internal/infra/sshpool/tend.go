@@ -14,6 +14,7 @@ import (
 	"github.com/aloft-run/aloft/internal/agent/poolhost/hostapi"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/relay"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -216,10 +217,19 @@ func (t *tender) introduce(ctx context.Context, client *relay.Client, running []
 	return nil
 }
 
+// unchanging reports whether nobody is enrolling or retiring the host.
+func (t *tender) unchanging() bool {
+	free := t.changing.TryAcquire(1)
+	if free {
+		t.changing.Release(1)
+	}
+	return free
+}
+
 // beginChores clears up, beside the looks, what had to be left on the host while it was silent, and retires it if it is due.
 func (t *tender) beginChores(row domain.Host) {
 	owed := slices.DeleteFunc(slices.Clone(row.Seats), func(s domain.Seat) bool { return !s.Abandoned && (!s.Held || !s.Released) })
-	due := row.Leaving && len(row.Tenants()) == 0 && len(t.changing) == 0
+	due := row.Leaving && len(row.Tenants()) == 0 && t.unchanging()
 	if len(owed) == 0 && !due || !t.choring.CompareAndSwap(false, true) {
 		return
 	}
@@ -238,7 +248,7 @@ func (t *tender) beginChores(row domain.Host) {
 		}
 		if err != nil && !unheard(err) && t.life.Err() == nil {
 			t.Log.Warn("cannot clear up on a host", zap.String("pool", t.pool), zap.String("host", t.name), zap.Error(err))
-			await(t.life, nil, chorePause)
+			waits.Sleep(t.life, chorePause)
 		}
 	})
 }
