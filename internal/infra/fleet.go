@@ -3,12 +3,15 @@ package infra
 import (
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
@@ -27,7 +30,7 @@ type Fleet struct {
 
 // line is the connection to one agent, which everyone shares.
 type line struct {
-	turn   chan struct{} // held while client is read or replaced
+	turn   *semaphore.Weighted // held while client is read or replaced
 	client *agentapi.Client
 }
 
@@ -54,10 +57,19 @@ func (f *Fleet) Providers(kinds ...string) ([]Provider, error) {
 	return found, nil
 }
 
+// provider returns the one of a kind.
+func (f *Fleet) provider(kind string) (Provider, error) {
+	found, err := f.Providers(kind)
+	if err != nil {
+		return nil, err
+	}
+	return found[0], nil
+}
+
 // Traits describes a kind of infrastructure that a placement names.
 func (f *Fleet) Traits(kind string) Traits {
-	if found, err := f.Providers(kind); err == nil {
-		return found[0].Traits()
+	if p, err := f.provider(kind); err == nil {
+		return p.Traits()
 	}
 	return Traits{Kind: kind, Title: kind}
 }
@@ -73,11 +85,11 @@ func (f *Fleet) CanStop(p domain.Placement) error {
 
 // Site returns a user's access to the site of a placement.
 func (f *Fleet) Site(owner string, p domain.Placement) (Site, error) {
-	found, err := f.Providers(p.Kind)
+	provider, err := f.provider(p.Kind)
 	if err != nil {
 		return nil, err
 	}
-	return found[0].Site(owner, p.Site), nil
+	return provider.Site(owner, p.Site), nil
 }
 
 // Dial opens a stream of its own to the agent on a node.
@@ -95,12 +107,10 @@ func (f *Fleet) Agent(ctx context.Context, a domain.Allocation, rank int) (*agen
 		return nil, err
 	}
 	l := f.line(a.ID, rank)
-	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := l.turn.Acquire(ctx, 1); err != nil {
+		return nil, err
 	}
+	defer l.turn.Release(1)
 	if l.client != nil {
 		select {
 		case <-l.client.Done():
@@ -123,7 +133,7 @@ func (f *Fleet) line(allocationID string, rank int) *line {
 		f.lines[allocationID] = map[int]*line{}
 	}
 	if f.lines[allocationID][rank] == nil {
-		f.lines[allocationID][rank] = &line{turn: make(chan struct{}, 1)}
+		f.lines[allocationID][rank] = &line{turn: semaphore.NewWeighted(1)}
 	}
 	return f.lines[allocationID][rank]
 }
@@ -142,8 +152,7 @@ func (f *Fleet) connect(ctx context.Context, a domain.Allocation, rank int) (*ag
 	return agentapi.Connect(ctx, conn, seed)
 }
 
-// HangUpAll closes every connection to an agent.
-func (f *Fleet) HangUpAll() {
+func (f *Fleet) hangUpAll() {
 	f.mu.Lock()
 	allocations := slices.Collect(maps.Keys(f.lines))
 	f.mu.Unlock()
@@ -160,11 +169,36 @@ func (f *Fleet) HangUp(allocationID string) {
 	f.mu.Unlock()
 	for _, l := range lines {
 		go func() { // a dial may be under way
-			l.turn <- struct{}{}
-			defer func() { <-l.turn }()
+			_ = l.turn.Acquire(context.Background(), 1) // only a context could fail it
+			defer l.turn.Release(1)
 			if l.client != nil {
 				_ = l.client.Close()
 			}
 		}()
 	}
+}
+
+// Tend begins the work that needs no request. Until then a fleet contacts nothing unless it is asked to.
+func (f *Fleet) Tend(ctx context.Context) error {
+	for _, p := range f.providers {
+		if tender, ok := p.(Tender); ok {
+			if err := tender.Tend(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Close closes each provider that has a Close method, and every connection to an agent. Jobs go on.
+func (f *Fleet) Close() {
+	for _, p := range slices.Backward(f.providers) {
+		switch p := p.(type) {
+		case interface{ Close() }:
+			p.Close()
+		case io.Closer:
+			_ = p.Close() // a link that is dropped has nothing to save
+		}
+	}
+	f.hangUpAll()
 }

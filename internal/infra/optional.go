@@ -7,6 +7,12 @@ import (
 	"github.com/aloft-run/aloft/internal/task"
 )
 
+// Tender is a [Provider] that has work to do without a request.
+type Tender interface {
+	// Tend begins that work, which lasts until the provider is closed. Only the worker that owns the links calls it.
+	Tend(ctx context.Context) error
+}
+
 // Previewer is a [Provider] that can show what it would create.
 type Previewer interface {
 	// Preview returns, as text, what a cluster of the given name would be made of.
@@ -33,11 +39,11 @@ type VolumeKeeper interface {
 
 // VolumeKeeper returns the provider of a volume's kind.
 func (f *Fleet) VolumeKeeper(kind string) (VolumeKeeper, error) {
-	found, err := f.Providers(kind)
+	provider, err := f.provider(kind)
 	if err != nil {
 		return nil, err
 	}
-	keeper, ok := found[0].(VolumeKeeper)
+	keeper, ok := provider.(VolumeKeeper)
 	if !ok {
 		return nil, domain.Errorf(domain.ErrNotSupported, "%s has no volumes; use file_mounts, or a path that the nodes already have", kind)
 	}
@@ -46,11 +52,11 @@ func (f *Fleet) VolumeKeeper(kind string) (VolumeKeeper, error) {
 
 // Preview returns, without the task's secrets, what a cluster would be made of in a place, or "" if that cannot be shown.
 func (f *Fleet) Preview(ctx context.Context, cluster string, t *task.Task, p domain.Placement) (string, error) {
-	found, err := f.Providers(p.Kind)
+	provider, err := f.provider(p.Kind)
 	if err != nil {
 		return "", err
 	}
-	previewer, ok := found[0].(Previewer)
+	previewer, ok := provider.(Previewer)
 	if !ok {
 		return "", nil
 	}

@@ -53,11 +53,11 @@ func (f *Fleet) Check(ctx context.Context, ledger Ledger, user domain.User, w do
 
 // Removed reports whether a site on record has since been taken out of its owner's settings.
 func (f *Fleet) Removed(owner string, site domain.Site) bool {
-	found, err := f.Providers(site.Kind)
+	provider, err := f.provider(site.Kind)
 	if err != nil || site.Name == "" { // a row without a name says why its kind has no sites
 		return false
 	}
-	remote, ok := found[0].(Remote)
+	remote, ok := provider.(Remote)
 	return ok && remote.Lacks(owner, site.Name)
 }
 

@@ -16,14 +16,14 @@ type Warden interface {
 
 // Permit fails unless the user may run a task in a place or, given no task, anything at all.
 func (f *Fleet) Permit(ctx context.Context, user domain.User, place domain.Placement, t *task.Task) error {
-	found, err := f.Providers(place.Kind)
+	provider, err := f.provider(place.Kind)
 	if err != nil {
 		return err
 	}
 	if t == nil {
 		t = new(task.Task)
 	}
-	if warden, ok := found[0].(Warden); ok && user.Role != domain.RoleAdmin {
+	if warden, ok := provider.(Warden); ok && user.Role != domain.RoleAdmin {
 		return warden.Permit(ctx, user, place.Site, t)
 	}
 	return nil

@@ -23,15 +23,8 @@ import (
 
 const agentName = "aloft-agent"
 
-// sites is a fleet that has contacted nothing until it is asked to, or told to tend.
-type sites struct {
-	*infra.Fleet
-	tend    func(context.Context) error // begins the work that needs no request
-	disband func()
-}
-
-// newSites returns every kind of infrastructure, in the order in which a task that names none tries them.
-func (p *process) newSites(db *store.Store) sites {
+// newFleet returns every kind of infrastructure, in the order in which a task that names none tries them.
+func (p *process) newFleet(db *store.Store) (fleet *infra.Fleet, disband func()) {
 	home, log := p.home, p.log
 	ctx, end := context.WithCancel(context.Background())
 	userHome, _ := os.UserHomeDir() // without one there are no sites
@@ -56,14 +49,11 @@ func (p *process) newSites(db *store.Store) sites {
 		name, _ := os.Hostname()
 		machine.AmongOthers(cmp.Or(name, "localhost"))
 	}
-	fleet := infra.NewFleet(db.ClusterSeed, clusters, pods, pools, machine)
-	return sites{fleet, pools.Tend, func() {
+	fleet = infra.NewFleet(db.ClusterSeed, clusters, pods, pools, machine)
+	return fleet, func() {
 		end()
-		pools.Close()
-		pods.Close()
-		_ = clusters.Close() // a link that is dropped has nothing to save
-		fleet.HangUpAll()
-	}}
+		fleet.Close()
+	}
 }
 
 // outlast repeats a write while the database is away, until the context ends.

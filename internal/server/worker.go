@@ -13,6 +13,7 @@ import (
 	"github.com/aloft-run/aloft/activities"
 	"github.com/aloft-run/aloft/internal/collect"
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/lease"
 	"github.com/aloft-run/aloft/internal/peer"
 	"github.com/aloft-run/aloft/internal/prompt"
@@ -27,27 +28,27 @@ const bootCheckWait = 200 * time.Millisecond
 
 // setUpWorker starts Temporal and sets up this process's worker, if it has one.
 func (p *process) setUpWorker(ctx context.Context) (back backOffice, err error) {
-	sites := p.newSites(p.db)
-	p.onStop(sites.disband)
+	fleet, disband := p.newFleet(p.db)
+	p.onStop(disband)
 	if !p.shared() {
-		return p.workAlone(ctx, sites)
+		return p.workAlone(ctx, fleet)
 	}
 	if err := p.openTemporal(ctx); err != nil {
 		return back, err
 	}
 	if p.Role != API {
-		if err := p.workWithOthers(sites); err != nil {
+		if err := p.workWithOthers(fleet); err != nil {
 			return back, err
 		}
 	}
 	holder, err := peer.NewClient(p.key, p.db)
-	return backOffice{sites.Fleet, holder, holder}, err
+	return backOffice{fleet, holder, holder}, err
 }
 
 // workAlone needs no lease, since it has the lock on the home that holds the store.
-func (p *process) workAlone(ctx context.Context, sites sites) (back backOffice, err error) {
-	steps := p.steps(p.db, sites, p.home.TempDir())
-	if err := sites.tend(ctx); err != nil {
+func (p *process) workAlone(ctx context.Context, fleet *infra.Fleet) (back backOffice, err error) {
+	steps := p.steps(p.db, fleet, p.home.TempDir())
+	if err := fleet.Tend(ctx); err != nil {
 		return back, err
 	}
 	checked := checkAtBoot(ctx, steps)
@@ -56,11 +57,11 @@ func (p *process) workAlone(ctx context.Context, sites sites) (back backOffice, 
 	}
 	<-checked
 	p.tasks = append(p.tasks, func(ctx context.Context) error { return worker.Run(ctx, p.temporal.client, steps) })
-	return backOffice{sites.Fleet, sites.Fleet, steps.Prompts}, nil
+	return backOffice{fleet, fleet, steps.Prompts}, nil
 }
 
 // workWithOthers runs workflows, and stands for the lease. idle is never asked to contact a site.
-func (p *process) workWithOthers(idle sites) error {
+func (p *process) workWithOthers(idle *infra.Fleet) error {
 	scratch, leave, err := claimScratch(p.home)
 	if err != nil {
 		return err
@@ -94,24 +95,24 @@ func (p *process) workWithOthers(idle sites) error {
 
 // lead owns the links and watchers for one term. Nothing that it remembers of a site outlasts that.
 func (p *process) lead(ctx, term context.Context, db *store.Store, peers *peer.Server, scratch string) error {
-	sites := p.newSites(db)
-	defer sites.disband()
+	fleet, disband := p.newFleet(db)
+	defer disband()
 	term, end := context.WithCancel(term)
 	defer end()
-	if err := sites.tend(term); err != nil {
+	if err := fleet.Tend(term); err != nil {
 		p.log.Warn("cannot begin to lead; giving the lease up", zap.Error(err))
 		time.Sleep(time.Second)
 		return nil
 	}
-	steps := p.steps(db, sites, scratch)
-	peers.Offer(term, peer.Offer{Prompts: steps.Prompts, Logout: sites.Logout, Dial: func(ctx context.Context, id string, rank int) (net.Conn, error) {
+	steps := p.steps(db, fleet, scratch)
+	peers.Offer(term, peer.Offer{Prompts: steps.Prompts, Logout: fleet.Logout, Dial: func(ctx context.Context, id string, rank int) (net.Conn, error) {
 		a, err := db.Allocation(ctx, id)
 		if err != nil {
 			return nil, err
 		} else if rank < 0 || rank >= len(a.Nodes) {
 			return nil, fmt.Errorf("the cluster has no node %d", rank)
 		}
-		return sites.Dial(ctx, a, rank)
+		return fleet.Dial(ctx, a, rank)
 	}})
 	checkAtBoot(term, steps)
 	return worker.Lead(ctx, term, p.temporal.client, steps)
@@ -130,10 +131,10 @@ func (p *process) listenForAPI(hostname string) (net.Listener, string, error) {
 	return listener, net.JoinHostPort(cmp.Or(p.settings.Worker.Advertise, host), port), nil
 }
 
-func (p *process) steps(db *store.Store, sites sites, scratch string) *activities.Activities {
+func (p *process) steps(db *store.Store, fleet *infra.Fleet, scratch string) *activities.Activities {
 	jobs := p.settings.Jobs
 	return &activities.Activities{
-		Home: p.home, TempDir: scratch, Store: db, Fleet: sites.Fleet, Log: p.log, Prompts: new(prompt.Desk),
+		Home: p.home, TempDir: scratch, Store: db, Fleet: fleet, Log: p.log, Prompts: new(prompt.Desk),
 		Limits:           store.Limits{Launching: jobs.Launching(), PerUser: jobs.PerUser(), PerSite: jobs.PerSite},
 		Retention:        p.settings.APIServer.Retention,
 		CallbackOnServer: jobs.CallbackOnServer,

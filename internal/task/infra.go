@@ -16,6 +16,9 @@ const (
 	SSH        = "ssh"
 )
 
+// runnable are the providers that tasks run on: the kinds of infrastructure.
+var runnable = []string{Local, Slurm, Kubernetes, SSH}
+
 // clouds are the public clouds that SkyPilot knows. A file that names one is well formed.
 var clouds = []string{
 	"aws", "azure", "cudo", "do", "fluidstack", "gcp", "hyperbolic", "ibm", "lambda", "mithril", "nebius", "oci",
@@ -23,9 +26,7 @@ var clouds = []string{
 }
 
 // Providers lists every name that [Infra.Provider] can hold.
-func Providers() []string {
-	return append([]string{Local, Slurm, Kubernetes, SSH}, clouds...)
-}
+func Providers() []string { return slices.Concat(runnable, clouds) }
 
 // Infra says where a task may run. An empty part means any.
 type Infra struct {

@@ -10,9 +10,6 @@ import (
 // This file is the one list of what a task file may say and Aloft cannot do.
 // To support a field, delete its row here and in docs/task-files.md.
 
-// runnable are the providers that tasks run on.
-var runnable = []string{Local, Slurm, Kubernetes, SSH}
-
 const (
 	refuse = true  // running without the field would not be the task that was asked for
 	warn   = false // running without the field is harmless

@@ -52,6 +52,7 @@ var (
 	_ infra.Provider = (*Provider)(nil)
 	_ infra.Remote   = (*Provider)(nil)
 	_ infra.Surveyor = (*Provider)(nil)
+	_ infra.Tender   = (*Provider)(nil)
 	_ infra.Pooler   = (*Provider)(nil)
 )
 
