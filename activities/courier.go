@@ -12,7 +12,6 @@ import (
 
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
-	"github.com/aloft-run/aloft/internal/infra"
 	"github.com/aloft-run/aloft/internal/redact"
 	"github.com/aloft-run/aloft/internal/store"
 	"github.com/aloft-run/aloft/internal/waits"
@@ -156,9 +155,7 @@ func (c *courier) submit(ctx context.Context, head *agentapi.Client, s standing,
 		// A repository is fetched once for a submission.
 		if which := cmp.Or(s.spec.Uploads[dir.Path], s.job.RequestID+dir.URL+dir.Ref); which != c.workdir {
 			c.workdir = ""
-			if err := c.sync(ctx, w, load.mounts, held.Placement.Nodes, func(ctx context.Context, rank int) (infra.Disk, error) {
-				return c.Fleet.Agent(ctx, held, rank)
-			}); err != nil {
+			if err := c.syncNodes(ctx, w, load.mounts, held); err != nil {
 				return err
 			}
 			c.workdir = which

@@ -59,9 +59,7 @@ func (a *Activities) deliver(ctx context.Context, w *work, job *domain.Job) (*do
 		}
 	}
 	if job == nil && !a.staged(w, held) {
-		if err := a.sync(ctx, w, load.mounts, held.Placement.Nodes, func(ctx context.Context, rank int) (infra.Disk, error) {
-			return a.Fleet.Agent(ctx, held, rank)
-		}); err != nil {
+		if err := a.syncNodes(ctx, w, load.mounts, held); err != nil {
 			return nil, err
 		}
 	}

@@ -3,13 +3,11 @@ package activities
 import (
 	"context"
 	"net"
-	"reflect"
 	"slices"
 	"strconv"
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
-	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/rest"
 	"github.com/aloft-run/aloft/internal/task"
 )
@@ -57,28 +55,4 @@ func (a *Activities) endpoints(ctx context.Context, w *work) (rest.Endpoints, er
 // covers reports whether merged ranges hold all of another.
 func covers(ports []task.PortRange, want task.PortRange) bool {
 	return slices.ContainsFunc(ports, func(r task.PortRange) bool { return r.From <= want.From && want.To <= r.To })
-}
-
-// checkReuse refuses, or warns of, what a launch asks of an existing cluster that only new nodes could give.
-func (a *Activities) checkReuse(ctx context.Context, c domain.Cluster, t *task.Task, want task.Resources) error {
-	spec, err := a.Store.Task(ctx, c.TaskID)
-	if err != nil {
-		return err
-	}
-	placed := &spec.Task
-	if site, _ := a.Fleet.Site(c.Owner.ID, *c.Placement); is[infra.Exposer](site) {
-		opened := placed.Candidates[c.Placement.Candidate].Ports
-		if i := slices.IndexFunc(want.Ports, func(r task.PortRange) bool { return !covers(opened, r) }); i >= 0 {
-			progress.Warn(ctx, "resources.ports: cluster %s was made without port %s; reach it with `aloft port-forward %[1]s %[2]s`", c.Name, want.Ports[i])
-		}
-		if own := t.Config.Kubernetes; !reflect.ValueOf(own).IsZero() && !reflect.DeepEqual(own, placed.Config.Kubernetes) {
-			progress.Warn(ctx, "config.kubernetes: has no effect: cluster %s keeps the pods that it was made with; run `aloft down %[1]s` first", c.Name)
-		}
-	}
-	return checkVolumes(c, placed, t)
-}
-
-func is[T any](site infra.Site) bool {
-	_, ok := site.(T)
-	return ok
 }

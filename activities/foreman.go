@@ -112,19 +112,6 @@ func (f *Foreman) report(ctx context.Context, state workerpool.State) error {
 	return f.Store.StirWorkerPool(ctx, f.poolID)
 }
 
-// poolStanding reads a task of a pool's job; given a negative index, the first that has not ended.
-func (a *Activities) poolStanding(ctx context.Context, job, index int) (s standing, err error) {
-	if s.job, err = a.Store.ManagedJob(ctx, job); err != nil {
-		return s, err
-	}
-	if index < 0 {
-		index = max(0, slices.IndexFunc(s.job.Tasks, func(t domain.ManagedTask) bool { return !t.Status.Finished() }))
-	}
-	s.task = s.job.Tasks[index]
-	s.spec, err = a.Store.TaskOf(ctx, s.job, s.task)
-	return s, err
-}
-
 const poolTakenDown = "Its pool was taken down."
 
 // judge rules on the attempts that have ended, once their logs are stored.

@@ -112,3 +112,11 @@ func (a *Activities) Finish(ctx context.Context, requestID string, failure *doma
 func launches(r domain.Request) bool {
 	return r.ClusterID != "" && (r.Name == domain.RequestLaunch || r.Name == domain.RequestStart)
 }
+
+// kindOf is that of the infrastructure on which a cluster is placed, or empty.
+func kindOf(c domain.Cluster) string {
+	if c.Placement == nil {
+		return ""
+	}
+	return c.Placement.Kind
+}

@@ -43,7 +43,7 @@ func (a *Activities) Release(ctx context.Context, requestID string) error {
 			doing, done = "Stopping %s", "Cluster %s is stopped"
 		}
 		start := progress.Phase(ctx, doing, w.ClusterName)
-		if err := a.ender(w.Params.Purge)(ctx, w.cluster, e); domain.KindOf(err) == domain.ErrForbidden {
+		if err := a.endOrPurge(ctx, w.cluster, e, w.Params.Purge); domain.KindOf(err) == domain.ErrForbidden {
 			return err // a wrong code, say
 		} else if err != nil {
 			return passing(err)
@@ -53,15 +53,11 @@ func (a *Activities) Release(ctx context.Context, requestID string) error {
 	})
 }
 
-func (a *Activities) ender(purge bool) func(context.Context, domain.Cluster, ending) error {
-	if purge {
-		return a.purge
+// endOrPurge ends a cluster. With purge it tries once, and forgets the cluster whatever comes of that.
+func (a *Activities) endOrPurge(ctx context.Context, c domain.Cluster, e ending, purge bool) error {
+	if !purge {
+		return a.end(ctx, c, e)
 	}
-	return a.end
-}
-
-// purge tries once to end a cluster, and forgets it whatever comes of that.
-func (a *Activities) purge(ctx context.Context, c domain.Cluster, e ending) error {
 	try, cancel := context.WithTimeout(ctx, purgeTimeout)
 	defer cancel()
 	err := a.end(try, c, e)

@@ -1,21 +1,19 @@
 package activities
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra"
+	"github.com/aloft-run/aloft/internal/link"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/rest"
+	"github.com/aloft-run/aloft/internal/store"
 	"github.com/aloft-run/aloft/internal/task"
 )
-
-// lastPairVersion is the last API version that we know to read a site's GPUs as a pair, without an error.
-const lastPairVersion = 26
 
 // login logs a user in to the site that a request names, with or without its kind.
 func (a *Activities) login(ctx context.Context, w *work) error {
@@ -57,104 +55,57 @@ func (a *Activities) login(ctx context.Context, w *work) error {
 	return nil
 }
 
-// capacity lists the nodes of the infrastructure that a request names. If it
-// names none, one kind that fails does not hide the others.
-func (a *Activities) capacity(ctx context.Context, w *work) ([]rest.Node, error) {
-	in, err := task.ParseInfra(cmp.Or(w.Params.Infra, "*"))
+// settleTimeout is how long a refresh waits for a lost cluster's workflow to give it its new status.
+const settleTimeout = 10 * time.Second
+
+func (a *Activities) check(ctx context.Context, w *work) (rest.Checked, error) {
+	sites, err := a.Fleet.Check(ctx, a.Store, w.Owner, w.space, w.Params.Names...)
+	enabled := map[string][]string{}
+	for _, site := range sites {
+		if site.Enabled {
+			enabled[a.Fleet.Traits(site.Kind).Title] = []string{"compute"}
+		}
+	}
+	return rest.Checked{w.Workspace: enabled}, err
+}
+
+// refresh asks the sites about the clusters that a status names, and then lists them.
+func (a *Activities) refresh(ctx context.Context, w *work) ([]rest.Cluster, error) {
+	filter := store.ClusterFilter{Names: w.Params.Names, Hidden: w.Params.Hidden}
+	if !w.Params.AllUsers {
+		filter.Owner = w.Owner.ID
+	}
+	clusters, err := a.Store.Clusters(ctx, filter)
 	if err != nil {
 		return nil, err
 	}
-	providers, err := a.Fleet.Providers(strings.Fields(in.Provider)...)
-	if err != nil {
-		return nil, err
+	var held []domain.Allocation
+	for _, c := range clusters {
+		if c.Allocation != nil && c.Allocation.State.Live() && c.Allocation.State != domain.AllocationCreating {
+			held = append(held, *c.Allocation)
+		}
 	}
-	nodes := []rest.Node{}
-	for _, p := range providers {
-		surveyor, ok := p.(infra.Surveyor)
-		if refusal := w.space.CheckPlace(p.Traits().Kind, in.Region); refusal != nil && in.Provider != "" {
-			return nil, refusal
-		} else if !ok || refusal != nil {
-			continue
-		}
-		found, err := survey(ctx, w, surveyor, w.space.Sites(p.Traits().Kind), in.Region)
-		if err != nil && in.Provider != "" {
-			return nil, err
-		} else if err != nil {
-			progress.Warn(ctx, "Skipping %s: %v", p.Traits().Kind, err)
-		}
-		for _, c := range found {
-			if in.Zone == "" || slices.Contains(c.Zones, in.Zone) {
-				nodes = append(nodes, nodeRow(p.Traits().Kind, c))
+	for login, allocations := range infra.ByLogin(held) {
+		asking := ctx
+		if login.Owner != w.Owner.ID {
+			if site, _ := a.Fleet.Site(login.Owner, allocations[0].Placement); is[infra.Gate](site) {
+				continue // only its watcher uses that login
 			}
+			asking = link.WithTerminal(ctx, nil)
+		}
+		if err := a.Fleet.Observe(asking, a.Store, allocations); err != nil {
+			progress.Warn(ctx, "Could not ask %s: %v", login.Infra(), err)
 		}
 	}
-	return nodes, nil
-}
-
-// survey asks the named site or else those that are allowed. It fails only if none of them answers.
-func survey(ctx context.Context, w *work, surveyor infra.Surveyor, allowed domain.SiteNames, named string) (nodes []domain.Capacity, err error) {
-	if named != "" || allowed == nil {
-		return surveyor.Survey(ctx, w.Owner, named)
-	}
-	var failures []error
-	for _, site := range allowed {
-		found, err := surveyor.Survey(ctx, w.Owner, site)
-		if nodes = append(nodes, found...); err != nil {
-			failures = append(failures, err)
-		}
-	}
-	if len(failures) == len(allowed) {
-		return nil, errors.Join(failures...)
-	}
-	for _, failure := range failures {
-		progress.Warn(ctx, "Skipping a site: %v", failure)
-	}
-	return nodes, nil
-}
-
-func nodeRow(kind string, c domain.Capacity) rest.Node {
-	row := rest.Node{
-		Infra: domain.Site{Kind: kind, Name: c.Site}.Infra(), Name: c.Node, Partitions: append([]string{}, c.Zones...),
-		State: c.State, CPUs: c.CPUs, MemoryGB: c.MemoryGB, GPUs: []rest.GPUs{},
-		Unknown: c.Unknown, IP: c.IP, Down: c.Down, FreeCPUs: c.FreeCPUs, FreeMemoryGB: c.FreeMemoryGB,
-	}
-	for _, g := range c.GPUs {
-		row.GPUs = append(row.GPUs, rest.GPUs(g))
-	}
-	return row
-}
-
-func (a *Activities) slurmNodes(ctx context.Context, w *work) ([]rest.SlurmNode, error) {
-	nodes, err := a.capacity(ctx, w)
-	rows := []rest.SlurmNode{}
-	if len(nodes) == 0 {
-		return rows, err
-	}
-	for _, n := range rest.BySite(nodes)[0] {
-		row := rest.SlurmNode{Name: n.Name, Site: n.Site(), Partition: strings.Join(n.Partitions, ","), State: n.State, CPUs: n.CPUs, MemoryGB: n.MemoryGB}
-		if len(n.GPUs) > 0 {
-			row.GPUType, row.TotalGPUs, row.FreeGPUs = &n.GPUs[0].Name, n.GPUs[0].Total, n.GPUs[0].Free
-		}
-		rows = append(rows, row)
-	}
-	return rows, nil
-}
-
-func (a *Activities) kubernetesNodes(ctx context.Context, w *work) (rest.KubernetesNodes, error) {
-	nodes, err := a.capacity(ctx, w)
-	if len(nodes) > 0 {
-		nodes = rest.BySite(nodes)[0]
-	}
-	return rest.NewKubernetesNodes(nodes, w.Params.APIVersion), err
-}
-
-func (a *Activities) siteGPUs(ctx context.Context, w *work) ([]rest.SiteGPUs, error) {
-	nodes, err := a.capacity(ctx, w)
-	rows := []rest.SiteGPUs{}
-	for _, group := range rest.BySite(nodes) {
-		if sums := rest.SumGPUs(group, w.Params.GPU, w.Params.GPUCount); len(sums) > 0 {
-			rows = append(rows, rest.SiteGPUs{Site: group[0].Region(), GPUs: sums, WithError: w.Name == domain.RequestSlurmGPUs && w.Params.APIVersion > lastPairVersion})
-		}
+	wait, cancel := context.WithTimeout(ctx, settleTimeout)
+	defer cancel()
+	_ = a.Store.Await(wait, store.AllocationsTopic, func() (bool, error) {
+		clusters, err = a.Store.Clusters(ctx, filter)
+		return !slices.ContainsFunc(clusters, func(c domain.Cluster) bool { return c.Allocation != nil && !c.Allocation.State.Live() }), err
+	})
+	rows := rest.Clusters(clusters, a.Fleet.Title)
+	if w.Params.Discreet {
+		rows = rest.Discreet(rows, w.Owner.ID)
 	}
 	return rows, err
 }

@@ -52,6 +52,13 @@ func mountsOf(t *task.Task, workdirOnly bool) []mount {
 	return mounts
 }
 
+// syncNodes brings each mount up to date on each node of a running allocation.
+func (a *Activities) syncNodes(ctx context.Context, w *work, mounts []mount, held domain.Allocation) error {
+	return a.sync(ctx, w, mounts, held.Placement.Nodes, func(ctx context.Context, rank int) (infra.Disk, error) {
+		return a.Fleet.Agent(ctx, held, rank)
+	})
+}
+
 // sync brings each mount up to date on each of count disks.
 func (a *Activities) sync(ctx context.Context, w *work, mounts []mount, count int, open func(context.Context, int) (infra.Disk, error)) (err error) {
 	if len(mounts) > 0 {

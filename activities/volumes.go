@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/google/uuid"
 
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/progress"
-	"github.com/aloft-run/aloft/internal/task"
 )
 
 // applyVolume makes the volume that a request describes, or finishes making it, or finds that it is there.
@@ -101,17 +99,5 @@ func (a *Activities) deleteVolume(ctx context.Context, v domain.Volume, purge bo
 		return err
 	}
 	progress.Done(ctx, start, "Deleted volume %s", v.Name)
-	return nil
-}
-
-// checkVolumes refuses a launch on a cluster that lacks one of its volumes: nodes get theirs when they are made.
-func checkVolumes(c domain.Cluster, placed, t *task.Task) error {
-	for _, want := range t.Volumes {
-		if !slices.ContainsFunc(placed.Volumes, func(v task.Volume) bool {
-			return v.Path == want.Path && v.Name == want.Name && v.SubPath == want.SubPath
-		}) {
-			return domain.Errorf(domain.ErrMismatch, "cluster %q was made without that volume at %s; use another cluster, or run `aloft down %[1]s` first", c.Name, want.Path)
-		}
-	}
 	return nil
 }

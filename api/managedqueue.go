@@ -159,3 +159,38 @@ func (s *server) taskRow(job domain.ManagedJob, t domain.ManagedTask) rest.Manag
 	}
 	return row
 }
+
+// queueRows turns tasks into rows, with what the user may read of them. With folded, a member stands for its sweep.
+func (s *server) queueRows(ctx context.Context, user domain.User, tasks []store.TaskRow, folded bool) ([]rest.ManagedTask, error) {
+	var ids []int
+	for _, t := range tasks {
+		if id := t.Job.Member.Sweep; id != 0 {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	sweeps, err := s.Store.Sweeps(ctx, slices.Compact(ids))
+	rows := make([]rest.ManagedTask, len(tasks))
+	for i, t := range tasks {
+		sweep, member := sweeps[t.Job.Member.Sweep]
+		readable := mayRead(user, t.Job.Owner.ID)
+		if !readable {
+			t.Job.Command, t.Task.Details, t.Task.Failure, sweep.Details = "", "", "", ""
+		}
+		if member && folded {
+			rows[i] = s.sweepRow(sweep, t.Job, t.Task.Resources)
+		} else if rows[i] = s.taskRow(t.Job, t.Task); member && readable {
+			rows[i].Member.Values = sweep.Grid.Values(t.Job.Member.Rank)
+		}
+	}
+	return rows, err
+}
+
+// jobRows is [server.queueRows] for the tasks of one job.
+func (s *server) jobRows(ctx context.Context, user domain.User, job domain.ManagedJob) ([]rest.ManagedTask, error) {
+	tasks := make([]store.TaskRow, len(job.Tasks))
+	for i, t := range job.Tasks {
+		tasks[i] = store.TaskRow{Job: job, Task: t}
+	}
+	return s.queueRows(ctx, user, tasks, false)
+}

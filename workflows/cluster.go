@@ -29,7 +29,7 @@ func Cluster(ctx workflow.Context, in ClusterInput) error {
 			_ = c.await(ctx, seen) // ctx.Err has it
 		default:
 			c.supervise(ctx, seen, func() (interrupted bool, err error) {
-				err = workflow.ExecuteLocalActivity(quick(ctx), steps.Interrupted, c.ID, order).Get(ctx, &interrupted)
+				err = local(ctx, &interrupted, steps.Interrupted, c.ID, order)
 				return interrupted, err
 			}, func(ctx workflow.Context) error { return c.carryOut(ctx, order) })
 		}
@@ -49,7 +49,7 @@ type cluster struct {
 
 func (c *cluster) nextOrder(ctx workflow.Context) (activities.Order, error) {
 	var order activities.Order
-	if err := workflow.ExecuteLocalActivity(quick(ctx), steps.NextOrder, c.ID).Get(ctx, &order); err != nil || order.Infra == c.infra {
+	if err := local(ctx, &order, steps.NextOrder, c.ID); err != nil || order.Infra == c.infra {
 		return order, err
 	}
 	c.infra = order.Infra

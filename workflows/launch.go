@@ -116,7 +116,7 @@ func (l launch) provision(ctx workflow.Context, offer domain.Placement) error {
 // rest pauses between two rounds. A managed job cuts that short when it is offered nodes that have come free.
 func (l launch) rest(ctx workflow.Context, pause time.Duration) error {
 	workflow.SetCurrentDetails(ctx, "No place has nodes")
-	if err := workflow.ExecuteLocalActivity(quick(ctx), steps.BackOff, l.request, pause).Get(ctx, &pause); err != nil {
+	if err := local(ctx, &pause, steps.BackOff, l.request, pause); err != nil {
 		return err
 	}
 	if !managed(ctx) {
@@ -124,7 +124,7 @@ func (l launch) rest(ctx workflow.Context, pause time.Duration) error {
 	}
 	for until := workflow.Now(ctx).Add(pause); pause > 0 && ctx.Err() == nil; pause = until.Sub(workflow.Now(ctx)) {
 		seen, turn := l.wakes, false
-		if err := workflow.ExecuteLocalActivity(quick(ctx), steps.TakeTurn, l.request).Get(ctx, &turn); err != nil || turn {
+		if err := local(ctx, &turn, steps.TakeTurn, l.request); err != nil || turn {
 			return err
 		}
 		l.awaitFor(ctx, seen, pause)

@@ -13,7 +13,7 @@ import (
 func ManagedJob(ctx workflow.Context, id int) error {
 	j := managedJob{id: id, waker: listen(ctx)}
 	var outline activities.Outline
-	if err := workflow.ExecuteLocalActivity(quick(ctx), steps.Outline, id).Get(ctx, &outline); err != nil {
+	if err := local(ctx, &outline, steps.Outline, id); err != nil {
 		return err
 	}
 	j.request = outline.Request
@@ -38,13 +38,13 @@ type managedJob struct {
 func (j managedJob) runTask(ctx workflow.Context, task int) error {
 	ref := activities.TaskRef{Job: j.id, Task: task}
 	cancelling := func() (yes bool, err error) {
-		err = workflow.ExecuteLocalActivity(quick(ctx), steps.Cancelling, ref).Get(ctx, &yes)
+		err = local(ctx, &yes, steps.Cancelling, ref)
 		return yes, err
 	}
 	for ctx.Err() == nil {
 		seen := j.wakes
 		var move activities.Move
-		if err := workflow.ExecuteLocalActivity(quick(ctx), steps.NextMove, ref).Get(ctx, &move); err != nil {
+		if err := local(ctx, &move, steps.NextMove, ref); err != nil {
 			return err
 		}
 		workflow.SetCurrentDetails(ctx, fmt.Sprintf("Task %d, attempt %d: %s", task, move.Attempt, move.Kind))
@@ -87,7 +87,7 @@ func (j managedJob) runGroup(ctx workflow.Context, lingers []*time.Duration) (er
 		} else {
 			workflow.Go(ctx, func(ctx workflow.Context) {
 				if workflow.Await(ctx, func() bool { return primaries == 0 }) == nil && workflow.Sleep(ctx, *linger) == nil {
-					for workflow.ExecuteLocalActivity(quick(ctx), steps.Dismiss, activities.TaskRef{Job: j.id, Task: task}).Get(ctx, nil) != nil {
+					for local(ctx, nil, steps.Dismiss, activities.TaskRef{Job: j.id, Task: task}) != nil {
 						continue // nothing else would ever end the task
 					}
 				}
@@ -105,27 +105,4 @@ func (j managedJob) runGroup(ctx workflow.Context, lingers []*time.Duration) (er
 		return cancelled
 	}
 	return err
-}
-
-// RecoveryInput names the attempt that has ended, and the pause before the next.
-type RecoveryInput struct {
-	activities.TaskRef
-	Attempt int           `json:"attempt"`
-	Pause   time.Duration `json:"pause,omitempty"`
-}
-
-// Recovery makes sure that an attempt is over, and then launches the next. The task's strategy decides where that looks first.
-func Recovery(ctx workflow.Context, in RecoveryInput) error {
-	w := listen(ctx)
-	if err := w.step(ctx, "end the last attempt", nil, steps.Retire, in.TaskRef, in.Attempt); err != nil {
-		return err
-	}
-	if err := workflow.Sleep(ctx, in.Pause); err != nil {
-		return err
-	}
-	var request string
-	if err := workflow.ExecuteLocalActivity(quick(ctx), steps.OpenAttempt, in.TaskRef, in.Attempt).Get(ctx, &request); err != nil || request == "" {
-		return err
-	}
-	return launch{request, w}.run(ctx)
 }

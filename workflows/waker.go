@@ -60,7 +60,8 @@ func (w *waker) supervise(ctx workflow.Context, seen int, interrupted func() (bo
 		done = true
 	})
 	for {
-		_ = workflow.Await(quick(ctx), func() bool { return done || w.wakes > seen })
+		steady, _ := workflow.NewDisconnectedContext(ctx) // a cancel reaches work, which must be waited for
+		_ = workflow.Await(steady, func() bool { return done || w.wakes > seen })
 		if done {
 			return
 		}

@@ -13,7 +13,7 @@ func WorkerPool(ctx workflow.Context, id string) error {
 	for !workflow.GetInfo(ctx).GetContinueAsNewSuggested() {
 		seen := w.wakes
 		var steered activities.Steered
-		if err := workflow.ExecuteLocalActivity(quick(ctx), steps.SteerPool, id).Get(ctx, &steered); err != nil || steered.Over {
+		if err := local(ctx, &steered, steps.SteerPool, id); err != nil || steered.Over {
 			return err
 		}
 		workflow.SetCurrentDetails(ctx, steered.Details)

@@ -49,11 +49,12 @@ func slow(ctx workflow.Context, summary string) workflow.Context {
 	})
 }
 
-// quick sets up for a local step, which touches only the store. It cannot be cancelled, but fails once
+// local takes a step that touches only the store. It cannot be cancelled, but fails once
 // the store has been away for a minute, or as its worker stops.
-func quick(ctx workflow.Context) workflow.Context {
-	ctx, _ = workflow.NewDisconnectedContext(ctx)
-	return workflow.WithLocalActivityOptions(ctx, workflow.LocalActivityOptions{StartToCloseTimeout: time.Minute, RetryPolicy: persist})
+func local(ctx workflow.Context, result, activity any, args ...any) error {
+	steady, _ := workflow.NewDisconnectedContext(ctx)
+	steady = workflow.WithLocalActivityOptions(steady, workflow.LocalActivityOptions{StartToCloseTimeout: time.Minute, RetryPolicy: persist})
+	return workflow.ExecuteLocalActivity(steady, activity, args...).Get(ctx, result)
 }
 
 // note writes a line in the server's log, marked with the request that the work is for.
@@ -67,8 +68,7 @@ func failureOf(ctx workflow.Context, err error) *domain.Error {
 	if err != nil && ctx.Err() != nil {
 		return &domain.Error{Kind: domain.ErrCancelled, Message: "the request was cancelled"}
 	}
-	var app *temporal.ApplicationError
-	if errors.As(err, &app) && app.NonRetryable() {
+	if app, ok := errors.AsType[*temporal.ApplicationError](err); ok && app.NonRetryable() {
 		return &domain.Error{Kind: domain.ErrorKind(app.Type()), Message: app.Message()}
 	}
 	return nil
@@ -101,20 +101,5 @@ func (w *waker) conclude(ctx workflow.Context, request string, err error) error 
 			return err
 		}
 	}
-	return workflow.ExecuteLocalActivity(quick(ctx), steps.Finish, request, failure).Get(ctx, nil)
-}
-
-// Inquiry answers a request that only asks the sites something: a check, a refresh or a dry run.
-func Inquiry(ctx workflow.Context, request string) error {
-	note(ctx, request, "answering a request")
-	err := workflow.ExecuteActivity(slow(ctx, "ask the sites"), steps.Inquire, request).Get(ctx, nil)
-	return finishIfFailed(ctx, request, err)
-}
-
-// finishIfFailed ends a request that has nothing to undo, if its step has failed for good.
-func finishIfFailed(ctx workflow.Context, request string, err error) error {
-	if failure := failureOf(ctx, err); failure != nil {
-		return workflow.ExecuteLocalActivity(quick(ctx), steps.Finish, request, failure).Get(ctx, nil)
-	}
-	return err
+	return local(ctx, nil, steps.Finish, request, failure)
 }

@@ -2,22 +2,13 @@ package infra
 
 import (
 	"context"
-	"fmt"
 	"io"
-	"maps"
-	"net"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
-	"golang.org/x/sync/semaphore"
-
-	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
 )
-
-const connectTimeout = 30 * time.Second
 
 // Fleet is every kind of infrastructure, and the connections to the agents on them.
 type Fleet struct {
@@ -26,12 +17,6 @@ type Fleet struct {
 
 	mu    sync.Mutex
 	lines map[string]map[int]*line // by allocation, then rank
-}
-
-// line is the connection to one agent, which everyone shares.
-type line struct {
-	turn   *semaphore.Weighted // held while client is read or replaced
-	client *agentapi.Client
 }
 
 // NewFleet returns a fleet of the providers, in the order in which a task that names none tries them.
@@ -92,92 +77,6 @@ func (f *Fleet) Site(owner string, p domain.Placement) (Site, error) {
 	return provider.Site(owner, p.Site), nil
 }
 
-// Dial opens a stream of its own to the agent on a node.
-func (f *Fleet) Dial(ctx context.Context, a domain.Allocation, rank int) (net.Conn, error) {
-	site, err := f.Site(a.Owner, a.Placement)
-	if err != nil {
-		return nil, err
-	}
-	return site.Dial(ctx, a, rank)
-}
-
-// Agent returns a connection to the agent on a node. It is shared: do not close it.
-func (f *Fleet) Agent(ctx context.Context, a domain.Allocation, rank int) (*agentapi.Client, error) {
-	if err := f.enter(ctx, a, rank); err != nil {
-		return nil, err
-	}
-	l := f.line(a.ID, rank)
-	if err := l.turn.Acquire(ctx, 1); err != nil {
-		return nil, err
-	}
-	defer l.turn.Release(1)
-	if l.client != nil {
-		select {
-		case <-l.client.Done():
-		default:
-			return l.client, nil
-		}
-	}
-	client, err := f.connect(ctx, a, rank)
-	if err != nil {
-		return nil, fmt.Errorf("cannot reach the agent on node %d: %w", rank, err)
-	}
-	l.client = client
-	return client, nil
-}
-
-func (f *Fleet) line(allocationID string, rank int) *line {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.lines[allocationID] == nil {
-		f.lines[allocationID] = map[int]*line{}
-	}
-	if f.lines[allocationID][rank] == nil {
-		f.lines[allocationID][rank] = &line{turn: semaphore.NewWeighted(1)}
-	}
-	return f.lines[allocationID][rank]
-}
-
-func (f *Fleet) connect(ctx context.Context, a domain.Allocation, rank int) (*agentapi.Client, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	seed, err := f.seed(ctx, a.ClusterID)
-	if err != nil {
-		return nil, err
-	}
-	conn, err := f.Dial(ctx, a, rank)
-	if err != nil {
-		return nil, err
-	}
-	return agentapi.Connect(ctx, conn, seed)
-}
-
-func (f *Fleet) hangUpAll() {
-	f.mu.Lock()
-	allocations := slices.Collect(maps.Keys(f.lines))
-	f.mu.Unlock()
-	for _, id := range allocations {
-		f.HangUp(id)
-	}
-}
-
-// HangUp closes the connections to an allocation's agents.
-func (f *Fleet) HangUp(allocationID string) {
-	f.mu.Lock()
-	lines := f.lines[allocationID]
-	delete(f.lines, allocationID)
-	f.mu.Unlock()
-	for _, l := range lines {
-		go func() { // a dial may be under way
-			_ = l.turn.Acquire(context.Background(), 1) // only a context could fail it
-			defer l.turn.Release(1)
-			if l.client != nil {
-				_ = l.client.Close()
-			}
-		}()
-	}
-}
-
 // Tend begins the work that needs no request. Until then a fleet contacts nothing unless it is asked to.
 func (f *Fleet) Tend(ctx context.Context) error {
 	for _, p := range f.providers {
@@ -202,3 +101,6 @@ func (f *Fleet) Close() {
 	}
 	f.hangUpAll()
 }
+
+// Title is how SkyPilot would show a kind of infrastructure.
+func (f *Fleet) Title(kind string) string { return f.Traits(kind).Title }

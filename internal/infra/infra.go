@@ -93,25 +93,3 @@ type Stager interface {
 	// it refuses those that the nodes would not see.
 	Stage(ctx context.Context, a domain.Allocation) (Disk, error)
 }
-
-// Remote is a [Provider] whose sites are reached through a login of the user's.
-// Any call that needs the login may ask for it, if the context has a terminal,
-// and otherwise fails with ErrNeedsLogin.
-type Remote interface {
-	// Login makes sure that the user is logged in to the site.
-	Login(ctx context.Context, user domain.User, site string) error
-	// Lacks reports whether the owner's settings do not offer the site, so that Login would refuse its name. It contacts nothing.
-	Lacks(owner, site string) bool
-}
-
-// Gate is a [Site] of a [Remote].
-type Gate interface {
-	// Enter makes sure that its user is logged in. That costs nothing if they are.
-	Enter(ctx context.Context) error
-}
-
-// Surveyor is a [Provider] that can say what its nodes have, and what of that is free.
-type Surveyor interface {
-	// Survey asks the named site or, given "", each of the user's sites.
-	Survey(ctx context.Context, user domain.User, site string) ([]domain.Capacity, error)
-}

@@ -63,3 +63,9 @@ func (f *Fleet) Preview(ctx context.Context, cluster string, t *task.Task, p dom
 	text, err := previewer.Preview(ctx, cluster, t, p)
 	return t.Redact(text), err
 }
+
+// Surveyor is a [Provider] that can say what its nodes have, and what of that is free.
+type Surveyor interface {
+	// Survey asks the named site or, given "", each of the user's sites.
+	Survey(ctx context.Context, user domain.User, site string) ([]domain.Capacity, error)
+}

@@ -29,17 +29,3 @@ func (f *Fleet) Pooler() (Pooler, error) {
 	}
 	return nil, domain.Errorf(domain.ErrNotSupported, "this server has no node pools")
 }
-
-// NodeGate is like [Gate] for a [Site] with a login on each node.
-type NodeGate interface {
-	EnterNode(ctx context.Context, a domain.Allocation, rank int) error
-}
-
-// enter makes sure of the login through which a node is reached.
-func (f *Fleet) enter(ctx context.Context, a domain.Allocation, rank int) error {
-	site, _ := f.Site(a.Owner, a.Placement) // Login has the same error
-	if gate, ok := site.(NodeGate); ok {
-		return gate.EnterNode(ctx, a, rank)
-	}
-	return f.Login(ctx, LoginOf(a))
-}

@@ -51,44 +51,6 @@ func (f *Fleet) Check(ctx context.Context, ledger Ledger, user domain.User, w do
 	return all, nil
 }
 
-// Removed reports whether a site on record has since been taken out of its owner's settings.
-func (f *Fleet) Removed(owner string, site domain.Site) bool {
-	provider, err := f.provider(site.Kind)
-	if err != nil || site.Name == "" { // a row without a name says why its kind has no sites
-		return false
-	}
-	remote, ok := provider.(Remote)
-	return ok && remote.Lacks(owner, site.Name)
-}
-
-// Login is one user's way into one site. All that was allocated through it is observed together.
-type Login struct{ Owner, Kind, Site string }
-
-// Infra is the site as --infra spells it.
-func (l Login) Infra() string { return domain.Site{Kind: l.Kind, Name: l.Site}.Infra() }
-
-// LoginOf returns the login through which an allocation was made.
-func LoginOf(a domain.Allocation) Login { return Login{a.Owner, a.Placement.Kind, a.Placement.Site} }
-
-// ByLogin sorts allocations by their login.
-func ByLogin(allocations []domain.Allocation) map[Login][]domain.Allocation {
-	groups := map[Login][]domain.Allocation{}
-	for _, a := range allocations {
-		groups[LoginOf(a)] = append(groups[LoginOf(a)], a)
-	}
-	return groups
-}
-
-// Login makes sure that a user is logged in to a site, if it is one that takes a login.
-// It is bounded only by the context, since someone may have to find their phone.
-func (f *Fleet) Login(ctx context.Context, l Login) error {
-	site, err := f.Site(l.Owner, domain.Placement{Kind: l.Kind, Site: l.Site})
-	if gate, ok := site.(Gate); ok {
-		return gate.Enter(ctx)
-	}
-	return err
-}
-
 // Observe asks a site about one or more allocations of one login, and records where it differs from them.
 func (f *Fleet) Observe(ctx context.Context, ledger Ledger, allocations []domain.Allocation) error {
 	site, err := f.Site(allocations[0].Owner, allocations[0].Placement)
@@ -108,6 +70,3 @@ func (f *Fleet) Observe(ctx context.Context, ledger Ledger, allocations []domain
 	}
 	return nil
 }
-
-// Title is how SkyPilot would show a kind of infrastructure.
-func (f *Fleet) Title(kind string) string { return f.Traits(kind).Title }

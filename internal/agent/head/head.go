@@ -5,12 +5,9 @@ package head
 import (
 	"context"
 	"log/slog"
-	"maps"
 	"reflect"
-	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/aloft-run/aloft/internal/agent/joblog"
 	"github.com/aloft-run/aloft/internal/agent/journal"
@@ -19,7 +16,6 @@ import (
 	"github.com/aloft-run/aloft/internal/agent/statedir"
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
-	"github.com/aloft-run/aloft/internal/waits"
 )
 
 // Runner runs ranks on one node: this one, or a peer. An error that is not a
@@ -260,70 +256,4 @@ func (h *Head) cancel(ids []int, reason string) []*job {
 		h.finish(j, agentapi.Event{Status: domain.JobCancelled, Reason: reason})
 	}
 	return jobs
-}
-
-// Shutdown begins to run the hooks for how, cancel every job and end the peers. [Head.Done] says when that is over.
-func (h *Head) Shutdown(how domain.Release, reason string) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.fate != "" { // the jobs are in their grace, which this cuts short
-		h.cancel(h.unfinished(), reason)
-	}
-	h.close(how, reason, nil)
-}
-
-func (h *Head) unfinished() []int { return slices.Sorted(maps.Keys(h.active)) }
-
-// Done is closed when the cluster has ended: by [Head.Shutdown], by autostop, or by what befell a node.
-func (h *Head) Done() <-chan struct{} { return h.life.Done() }
-
-// close starts the end of the cluster, under mu. If last is not nil, it is journalled after the jobs' results.
-func (h *Head) close(how domain.Release, reason string, last *agentapi.Event) {
-	if h.closing {
-		return
-	}
-	h.closing = true
-	slog.Info("ending the cluster", "reason", reason)
-	h.idle.disarm()
-	hooked, interrupted := h.startHooks(string(how)), h.fate != ""
-	go func() {
-		defer h.end()
-		<-hooked
-		h.mu.Lock()
-		jobs := slices.Collect(maps.Values(h.active))
-		if !interrupted {
-			h.cancel(h.unfinished(), reason)
-		}
-		h.mu.Unlock()
-		for _, j := range jobs {
-			<-j.done
-		}
-		h.awaitChores(context.Background())
-		if last != nil {
-			h.journal.Record(*last)
-		}
-		var wg sync.WaitGroup
-		for _, p := range h.peers {
-			wg.Go(func() {
-				if err := p.shutdown(reason); err != nil {
-					slog.Warn("cannot end a peer", "addr", p.addr, "error", err)
-				}
-			})
-		}
-		wg.Wait()
-	}()
-}
-
-// retry calls f until it succeeds, fails for good, or ctx ends.
-func retry(ctx context.Context, f func() error) error {
-	const firstPause, longestPause = 10 * time.Millisecond, time.Second
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		err := f()
-		if err == nil || domain.KindOf(err) != "" {
-			return err
-		}
-		if !waits.Sleep(ctx, pause) {
-			return err
-		}
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/aloft-run/aloft/internal/agent/proc"
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -115,4 +116,18 @@ func (p *peer) shutdown(reason string) error {
 		defer c.Close()
 		return c.Shutdown(ctx, "", reason)
 	})
+}
+
+// retry calls f until it succeeds, fails for good, or ctx ends.
+func retry(ctx context.Context, f func() error) error {
+	const firstPause, longestPause = 10 * time.Millisecond, time.Second
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		err := f()
+		if err == nil || domain.KindOf(err) != "" {
+			return err
+		}
+		if !waits.Sleep(ctx, pause) {
+			return err
+		}
+	}
 }
