@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/aloft-run/aloft/internal/config"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -140,10 +141,8 @@ func (c *Client) retry(ctx context.Context, attempt func(Target) error) error {
 		} else if err := c.giveUp(target, lost, time.Since(began)); err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !waits.Sleep(ctx, delay) {
 			return ctx.Err()
-		case <-time.After(delay):
 		}
 		delay = min(delay*3/2, maxRetryDelay)
 	}

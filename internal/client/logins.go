@@ -10,6 +10,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/aloft-run/aloft/internal/config"
+	"github.com/aloft-run/aloft/internal/durable"
 )
 
 // Session is the way in to one server, as `aloft api login` saves it.
@@ -59,13 +60,9 @@ func UpdateSessions(home config.Home, edit func(*Sessions)) error {
 		return err
 	}
 	edit(&s)
-	next, err := os.CreateTemp(string(home), "logins-")
+	data, err := json.Marshal(s)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(next.Name())
-	if err := errors.Join(json.NewEncoder(next).Encode(s), next.Sync(), next.Close()); err != nil {
-		return err
-	}
-	return os.Rename(next.Name(), sessionsPath(home))
+	return durable.WriteFile(sessionsPath(home), append(data, '\n'))
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/aloft-run/aloft/internal/config"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 // The ways in which a home can be without a server to talk to.
@@ -126,10 +127,8 @@ func poll(ctx context.Context, check func() (done bool, err error)) error {
 		if done, err := check(); done || err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !waits.Sleep(ctx, pollInterval) {
 			return ctx.Err()
-		case <-time.After(pollInterval):
 		}
 	}
 	return errTooSlow

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/aloft-run/aloft/internal/config"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const followInterval = 200 * time.Millisecond
@@ -29,10 +30,8 @@ func CopyLog(ctx context.Context, home config.Home, tail int, follow bool, w io.
 		if _, err := io.Copy(w, log); err != nil || !follow {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !waits.Sleep(ctx, followInterval) {
 			return ctx.Err()
-		case <-time.After(followInterval):
 		}
 	}
 }

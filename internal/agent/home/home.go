@@ -13,11 +13,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/aloft-run/aloft/internal/shell"
 )
 
 const (
@@ -52,9 +53,6 @@ func (h Home) Environ(dir string) []string {
 	cmd.Env = append(cmd.Environ(), "HOME="+h.Dir, "ALOFT_LOGIN_HOME="+cmp.Or(h.Login, h.Dir))
 	return cmd.Environ()
 }
-
-// Quote makes s one word of a shell command.
-func Quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
 
 // Refresh creates the home and its workdir, links what is new in the login home,
 // and drops the links to what has left it.
@@ -136,7 +134,7 @@ func (h Home) writeStartupFile(name string) error {
 		return err
 	}
 	_, err = fmt.Fprintf(f, "# This cluster's own %s. It starts with yours.\ntest -r %s && %s %[2]s\n",
-		name, Quote(filepath.Join(h.Login, name)), startupFiles[name])
+		name, shell.Quote(filepath.Join(h.Login, name)), startupFiles[name])
 	if err = errors.Join(err, f.Close()); err != nil {
 		os.Remove(path) // so that the next refresh tries again
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/aloft-run/aloft/internal/agent/home"
 	"github.com/aloft-run/aloft/internal/agent/proc"
 	"github.com/aloft-run/aloft/internal/agentapi"
+	"github.com/aloft-run/aloft/internal/shell"
 )
 
 // A shell's only argument is one of these. It reads a preamble from descriptor 3
@@ -48,7 +49,7 @@ func command(h home.Home, spec agentapi.RankSpec, log io.Writer) (proc.Command, 
 	fmt.Fprintf(&preamble, "if [ -r ~/.bashrc ]; then %s ~/.bashrc; fi\n", source)
 	// After .bashrc, which must neither override the task's variables nor move it elsewhere.
 	for _, name := range slices.Sorted(maps.Keys(spec.Env)) {
-		fmt.Fprintf(&preamble, "export %s\n", home.Quote(name+"="+spec.Env[name]))
+		fmt.Fprintf(&preamble, "export %s\n", shell.Quote(name+"="+spec.Env[name]))
 	}
 	// A shell runs a trap only once its foreground command has exited. So that command has its
 	// time after a warning, and no later one takes its work for finished. The script's own trap replaces this.
@@ -58,7 +59,7 @@ func command(h home.Home, spec agentapi.RankSpec, log io.Writer) (proc.Command, 
 			fmt.Fprintf(&preamble, "trap 'exit %d' %s\n", exitSignal+int(sig.Number()), sig)
 		}
 	}
-	fmt.Fprintf(&preamble, "cd %s || exit\naloft_script=%s\n", home.Quote(c.Dir), home.Quote(spec.Script))
+	fmt.Fprintf(&preamble, "cd %s || exit\naloft_script=%s\n", shell.Quote(c.Dir), shell.Quote(spec.Script))
 	c.Input = preamble.String()
 	return c, nil
 }
