@@ -32,6 +32,9 @@ func allCommands(cmd *cobra.Command) []*cobra.Command {
 	return all
 }
 
+// onlyGroups reports whether cmd has subcommands and, unlike `aloft ssh`, no argument of its own.
+func onlyGroups(cmd *cobra.Command) bool { return cmd.HasSubCommands() && cmd.Use == cmd.Name() }
+
 func TestHelp(t *testing.T) {
 	var all strings.Builder
 	for _, cmd := range allCommands((&app{}).rootCommand()) {
@@ -76,7 +79,7 @@ func TestReference(t *testing.T) {
 
 	page.WriteString("\n## Commands\n")
 	for _, cmd := range allCommands((&app{}).rootCommand()) {
-		if cmd.HasSubCommands() || cmd.Hidden {
+		if onlyGroups(cmd) || cmd.Hidden {
 			continue
 		}
 		fmt.Fprintf(&page, "\n### %s\n\n```\n%s\n```\n\n%s\n", cmd.CommandPath(), cmd.UseLine(), cmd.Long)

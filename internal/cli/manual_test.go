@@ -30,7 +30,7 @@ func unknownIn(words []string) error {
 		i := slices.IndexFunc(cmd.Commands(), func(c *cobra.Command) bool { return c.Name() == words[0] || c.HasAlias(words[0]) })
 		if i >= 0 {
 			cmd = cmd.Commands()[i]
-		} else if cmd.Use == cmd.Name() { // it takes no argument of its own
+		} else if onlyGroups(cmd) {
 			return fmt.Errorf("%s has no command %s", cmd.CommandPath(), words[0])
 		} else {
 			break

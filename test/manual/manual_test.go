@@ -59,6 +59,22 @@ func TestLinksResolveAndReachEveryPage(t *testing.T) {
 	}
 }
 
+func TestMakeTargetsExist(t *testing.T) {
+	makefile, err := os.ReadFile(filepath.Join(Root(), "Makefile"))
+	require.NoError(t, err)
+	var targets []string
+	for _, m := range regexp.MustCompile(`(?m)^\.PHONY:(.*)$`).FindAllSubmatch(makefile, -1) {
+		targets = append(targets, strings.Fields(string(m[1]))...)
+	}
+	for _, p := range Pages(t) {
+		for _, words := range p.Calls("make") {
+			if len(words) > 0 {
+				assert.Contains(t, targets, words[0], p.Path)
+			}
+		}
+	}
+}
+
 func TestCalls(t *testing.T) {
 	const fence = "```"
 	page := parse("", "Run `aloft jobs\nqueue -s`, not `aloftd api` or `sky status`.\n"+
