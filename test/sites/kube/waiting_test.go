@@ -71,6 +71,19 @@ func TestPodsComeAllOrNone(t *testing.T) {
 	require.Contains(t, said, "--retry-until-up")
 }
 
+func TestAPodThatPreemptsWaitsForItsVictim(t *testing.T) {
+	l := newLab(t)
+	l.kubectl("create", "priorityclass", l.ns, "--value=10")
+	t.Cleanup(func() { l.kubectl("delete", "priorityclass", l.ns) })
+	l.apply(`{apiVersion: v1, kind: Pod, metadata: {name: victim, labels: {role: victim}},
+  spec: {terminationGracePeriodSeconds: 8, containers: [{name: deaf, image: "` + kubesite.Busybox + `", command: [sleep, "600"]}]}}`)
+	l.kubectl("wait", "--timeout=3m", "--for=condition=Ready", "pod/victim")
+	l.settings(`  provision_timeout: 3
+  pod_config: {spec: {priorityClassName: ` + l.ns + `, affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [
+    {topologyKey: kubernetes.io/os, labelSelector: {matchLabels: {role: victim}}}]}}}}` + "\n")
+	require.Contains(t, l.Run(small("launch", "-c", "dev", "true")...).Stderr, "waiting for preempted pods to leave node")
+}
+
 func TestAnImageThatDoesNotCome(t *testing.T) {
 	l := newLab(t)
 	l.settings("  provision_timeout: 3\n")
