@@ -26,12 +26,12 @@ func (s *server) sitesOf(ctx context.Context, user domain.User, w domain.Workspa
 	common, err := s.Store.ServerSites(ctx)
 	sites := own
 	for _, site := range common {
-		if site.Name == "" && !site.Enabled || s.Fleet.Traits(site.Kind).AdminsOnly && user.Role != domain.RoleAdmin ||
+		if site.Name == "" && !site.Enabled || site.Kind == task.Local && user.Role != domain.RoleAdmin ||
 			slices.ContainsFunc(own, func(x domain.Site) bool { return x.Kind == site.Kind }) {
 			continue
 		}
 		site.NeedsLogin, site.Detail = false, notChecked
-		if s.Fleet.HasAccounts(site.Kind) && user.Role != domain.RoleAdmin { // that the server's account works says nothing of theirs
+		if site.Kind == task.Slurm && user.Role != domain.RoleAdmin { // that the server's account works says nothing of theirs
 			site.Enabled, site.Detail = false, site.Detail+", or add your account with `aloft login "+site.Name+"`"
 		}
 		sites = append(sites, site)

@@ -33,13 +33,6 @@ func (f *Fleet) Personal() (Personal, error) {
 	return nil, domain.Errorf(domain.ErrNotSupported, "this server has no sites that take personal accounts")
 }
 
-// HasAccounts reports whether the provider of a kind is [Personal].
-func (f *Fleet) HasAccounts(kind string) bool {
-	provider, _ := f.provider(kind) // if there is none, it has none
-	_, personal := provider.(Personal)
-	return personal
-}
-
 // Logout drops a person's link to a site or, given "", to every site. It fails only for a caller in another process.
 func (f *Fleet) Logout(_ context.Context, owner, site string) error {
 	if personal, err := f.Personal(); err == nil {

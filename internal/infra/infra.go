@@ -38,8 +38,6 @@ type Traits struct {
 	SSHProxy SSHProxy
 	// Fleeting says that a cluster's files go when its nodes do.
 	Fleeting bool
-	// AdminsOnly says that its [Warden] refuses everyone else, whatever the task.
-	AdminsOnly bool
 }
 
 // SSHProxy is what SkyPilot calls the parts of its SSH proxy for a kind of infrastructure. It is zero if it has none.

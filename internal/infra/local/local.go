@@ -54,7 +54,7 @@ func (m *Machine) elsewhere(a domain.Allocation) error {
 
 // Traits implements [infra.Provider].
 func (m *Machine) Traits() infra.Traits {
-	return infra.Traits{Kind: task.Local, Title: "Local", JobCPUs: 0.5, AdminsOnly: true,
+	return infra.Traits{Kind: task.Local, Title: "Local", JobCPUs: 0.5,
 		SSHProxy: infra.SSHProxy{Path: "/kubernetes-pod-ssh-proxy"}, // SkyPilot's client is shown it as an SSH pool
 	}
 }
