@@ -15,6 +15,7 @@ import (
 	"github.com/aloft-run/aloft/internal/infra/kube/kubenode"
 	"github.com/aloft-run/aloft/internal/progress"
 	"github.com/aloft-run/aloft/internal/task"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 // The rights that Aloft uses, as VERB RESOURCE: for every cluster, and for a task's ports and volumes.
@@ -38,7 +39,7 @@ func (p *Provider) Check(ctx context.Context, _ domain.User) ([]domain.Site, err
 	for _, key := range settings.Unused {
 		progress.Warn(ctx, "~/.sky/config.yaml: %s has no effect; docs/kubernetes-pods.md lists the settings", key)
 	}
-	details, errs := sideBySide(names, func(name string) (string, error) { return p.check(ctx, name, settings.Context(name)) })
+	details, errs := waits.SideBySide(names, func(name string) (string, error) { return p.check(ctx, name, settings.Context(name)) })
 	sites := make([]domain.Site, len(names))
 	for i, name := range names {
 		sites[i] = domain.Site{Kind: task.Kubernetes, Name: name, Enabled: errs[i] == nil, Detail: details[i]}
@@ -89,7 +90,7 @@ func (p *Provider) check(ctx context.Context, name string, settings config.KubeC
 
 // lacks lists those of the rights that the context's user does not have in its namespace.
 func (k *access) lacks(ctx context.Context, rights []string) (string, error) {
-	allowed, errs := sideBySide(rights, func(right string) (bool, error) {
+	allowed, errs := waits.SideBySide(rights, func(right string) (bool, error) {
 		asked := authorizationv1.ResourceAttributes{Namespace: k.namespace}
 		asked.Verb, right, _ = strings.Cut(right, " ")
 		asked.Resource, asked.Subresource, _ = strings.Cut(right, "/")

@@ -15,6 +15,7 @@ import (
 	"github.com/aloft-run/aloft/internal/config"
 	"github.com/aloft-run/aloft/internal/infra/kube/kubenode"
 	"github.com/aloft-run/aloft/internal/infra/kube/podspec"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -101,7 +102,7 @@ func askAll[T any](ctx context.Context, p *Provider, names []string, settings co
 ) ([]T, []error) {
 	answered, announce := context.WithCancel(context.Background())
 	defer announce()
-	return sideBySide(names, func(name string) (answer T, err error) {
+	return waits.SideBySide(names, func(name string) (answer T, err error) {
 		k, err := p.access(name)
 		if err != nil {
 			return answer, err

@@ -96,14 +96,3 @@ func (p *Provider) Site(owner, name string) infra.Site {
 	}
 	return p.sites[key]
 }
-
-// sideBySide asks every context at once, so that a slow one holds up no other.
-func sideBySide[T any](names []string, ask func(name string) (T, error)) ([]T, []error) {
-	answers, errs := make([]T, len(names)), make([]error, len(names))
-	var all sync.WaitGroup
-	for i, name := range names {
-		all.Go(func() { answers[i], errs[i] = ask(name) })
-	}
-	all.Wait()
-	return answers, errs
-}

@@ -12,6 +12,7 @@ import (
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
 	"github.com/aloft-run/aloft/internal/infra/kube/transcript"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -110,7 +111,7 @@ func (w *watch) outputOf(ctx context.Context, a domain.Allocation, head sighting
 				w.options.Log.Warn("cannot read the output of a finished pod", zap.String("pod", head.pod.Name), zap.Error(err))
 				break
 			}
-			_ = sleep(ctx, firstPause<<try)
+			waits.Sleep(ctx, firstPause<<try)
 		}
 	}
 	return said, said.Read(strings.NewReader(exit.Message), func() {})

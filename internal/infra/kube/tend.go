@@ -12,6 +12,7 @@ import (
 	"github.com/aloft-run/aloft/internal/agent/pod/poddir"
 	"github.com/aloft-run/aloft/internal/agentapi"
 	"github.com/aloft-run/aloft/internal/domain"
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -89,7 +90,7 @@ func (w *watch) startAgent(a domain.Allocation, rank int, s *sighting, pod *core
 			}
 			wanted = err != nil && s.running() && !s.agent.hopeless()
 		})
-		wanted = wanted && sleep(w.life, pause) == nil
+		wanted = wanted && waits.Sleep(w.life, pause)
 	}
 }
 

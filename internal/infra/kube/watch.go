@@ -10,6 +10,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubewatch "k8s.io/apimachinery/pkg/watch"
+
+	"github.com/aloft-run/aloft/internal/waits"
 )
 
 const (
@@ -99,7 +101,7 @@ func (p *Provider) watchOf(at place) *watch {
 // tidy forgets pods that are long gone, and ends the watch when it is not wanted.
 func (w *watch) tidy(end func()) {
 	defer end()
-	for sleep(w.life, watchLinger) == nil {
+	for waits.Sleep(w.life, watchLinger) {
 		w.state.Lock()
 		for name, s := range w.pods {
 			if s.gone && time.Since(s.since) > goneMemory {
@@ -132,7 +134,7 @@ func (w *watch) run() {
 		if tried(); time.Since(began) > callTimeout+longestPause {
 			pause = firstPause
 		}
-		if sleep(w.life, pause) != nil {
+		if !waits.Sleep(w.life, pause) {
 			return
 		}
 	}
@@ -255,19 +257,4 @@ func (w *watch) until(ctx context.Context, patience time.Duration, done func() b
 }
 
 // await waits for news, but only briefly: deadlines pass without any.
-func await(ctx context.Context, news <-chan struct{}) {
-	select {
-	case <-news:
-	case <-ctx.Done():
-	case <-time.After(time.Second):
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
+func await(ctx context.Context, news <-chan struct{}) { waits.For(ctx, news, time.Second) }
