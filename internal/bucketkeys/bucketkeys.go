@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/aloft-run/aloft/internal/domain"
@@ -91,10 +92,19 @@ func (f *finder) section(path, name string) map[string]string {
 			title, _, _ = strings.Cut(title, "]")
 			inside = strings.TrimSpace(strings.TrimPrefix(title, "profile ")) == name
 		} else if key, value, found := strings.Cut(line, "="); found && inside {
-			settings[strings.ToLower(strings.TrimSpace(key))] = strings.TrimSpace(value)
+			settings[strings.ToLower(strings.TrimSpace(key))] = bare(value)
 		}
 	}
 	return settings
+}
+
+// setting matches a value in either kind of quotes or in none, and the comment after it.
+var setting = regexp.MustCompile(`^(?:\s*"(.*?)"|\s*'(.*?)'|(.*?))(?:\s+[#;].*)?$`)
+
+// bare returns what follows a key's = without quotes and comment.
+func bare(value string) string {
+	parts := setting.FindStringSubmatch(value) // any one line matches
+	return strings.TrimSpace(cmp.Or(parts[1:]...))
 }
 
 func (f *finder) profile(name, credentials, config string) domain.BucketAccount {

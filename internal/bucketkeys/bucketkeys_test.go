@@ -13,7 +13,7 @@ import (
 func TestFind(t *testing.T) {
 	home := t.TempDir()
 	for name, text := range map[string]string{
-		".aws/credentials":           "\ufeff[default]\r\naws_access_key_id = A\r\n#aws_access_key_id = old\r\naws_secret_access_key=B=\r\naws_session_token = T\r\n[work]\naws_access_key_id=C\naws_secret_access_key=D\n",
+		".aws/credentials":           "\ufeff[default]\r\naws_access_key_id = A\r\n#aws_access_key_id = old\r\naws_secret_access_key=B=\r\naws_session_token = T\r\n[work]\naws_access_key_id=C  # mine\naws_secret_access_key = \"D #1\" ; old\naws_session_token='U;#'\n",
 		".aws/config":                "[default]\nregion = r1\n[profile work]\ns3 =\n  endpoint_url = https://store.example\n[profile sso]\nsso_session = x\n",
 		".boto":                      "[Credentials]\ngs_access_key_id = G\ngs_secret_access_key = H\n",
 		".cloudflare/accountid":      "abc\n",
@@ -34,7 +34,7 @@ func TestFind(t *testing.T) {
 	}{
 		{"s3", nil, domain.BucketAccount{Region: "r1", KeyID: "A", Secret: "B=", Token: "T"}},
 		{"s3", vars{"AWS_ACCESS_KEY_ID": "E", "AWS_SECRET_ACCESS_KEY": "F"}, domain.BucketAccount{Region: "r1", KeyID: "E", Secret: "F"}},
-		{"s3", vars{"AWS_PROFILE": "work"}, domain.BucketAccount{Endpoint: "https://store.example", KeyID: "C", Secret: "D"}},
+		{"s3", vars{"AWS_PROFILE": "work"}, domain.BucketAccount{Endpoint: "https://store.example", KeyID: "C", Secret: "D #1", Token: "U;#"}},
 		{"gcs", vars{"AWS_ACCESS_KEY_ID": "E"}, domain.BucketAccount{KeyID: "G", Secret: "H"}},
 		{"r2", nil, domain.BucketAccount{Endpoint: "https://abc.r2.cloudflarestorage.com", KeyID: "R", Secret: "S"}},
 		{"vastdata", nil, domain.BucketAccount{}},

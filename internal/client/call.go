@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -143,6 +144,9 @@ func (c *Client) speaks(ctx context.Context, target Target) bool {
 func transportError(target Target, err error) error {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
+	}
+	if _, misnamed := errors.AsType[x509.HostnameError](err); misnamed {
+		return fmt.Errorf("cannot talk securely to %s: %w; use a name that the certificate has", target.Endpoint, err)
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, http.ErrSchemeMismatch) {
 		return fmt.Errorf("cannot talk securely to %s: %w; check the endpoint, or name your authority's certificate with `aloft api login --ca-file`",

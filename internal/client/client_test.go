@@ -287,6 +287,22 @@ func TestErrorsAreExplainedAndNotRetried(t *testing.T) {
 	}
 }
 
+func TestAMistakenEndpointOfATLSServerIsNamed(t *testing.T) {
+	server := httptest.NewTLSServer(http.NotFoundHandler())
+	t.Cleanup(server.Close)
+	plain := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "Client sent an HTTP request to an HTTPS server.", http.StatusBadRequest)
+	})
+	for endpoint, want := range map[string]string{
+		server.URL: "--ca-file",
+		strings.Replace(server.URL, "127.0.0.1", "localhost", 1): "use a name that the certificate has",
+		plain.URL: "use https://" + plain.Listener.Addr().String(),
+	} {
+		_, err := remote(t, endpoint).Status(t.Context(), rest.StatusBody{})
+		require.ErrorContains(t, err, want)
+	}
+}
+
 type fullDisk struct{}
 
 func (fullDisk) Write([]byte) (int, error) { return 0, errors.New("disk full") }

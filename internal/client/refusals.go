@@ -42,6 +42,8 @@ func (c *Client) problem(target Target, resp *http.Response) error {
 		return fmt.Errorf("%s has had too many calls; try again later (Retry-After: %s)", target.Endpoint, cmp.Or(resp.Header.Get("Retry-After"), "not given"))
 	case body.Message != "":
 		return &domain.Error{Kind: body.Type, Message: body.Message}
+	case status == http.StatusBadRequest && asked.Scheme == "http" && strings.Contains(string(data), "HTTPS"): // as Go and nginx say it
+		return fmt.Errorf("%s serves only HTTPS; use %s", target.Endpoint, strings.Replace(target.Endpoint, "http://", "https://", 1))
 	case status/100 != 3 || to == nil:
 		return notAloft(target, asked.Path, resp.Status)
 	}
