@@ -88,7 +88,11 @@ func (c *conn) QueryContext(ctx context.Context, query string, args []driver.Nam
 		c.keep(query, s)
 		return nil, err
 	}
-	return rows{found, func() { c.keep(query, s) }}, nil
+	typed, ok := found.(typedRows)
+	if !ok {
+		return nil, errors.Join(fmt.Errorf("the SQLite driver's %T lacks a method", found), found.Close(), s.Close())
+	}
+	return rows{typed, func() { c.keep(query, s) }}, nil
 }
 
 func (d Driver) adapt(ctx context.Context, args []driver.NamedValue) (context.Context, []driver.NamedValue) {
@@ -139,12 +143,15 @@ func (c *conn) forget() {
 	clear(c.idle)
 }
 
+// typedRows tell their columns' declared types, without which a boolean is a number.
+type typedRows = driver.RowsColumnTypeDatabaseTypeName
+
 type rows struct {
-	driver.Rows
+	typedRows
 	closed func()
 }
 
 func (r rows) Close() error {
 	defer r.closed()
-	return r.Rows.Close()
+	return r.typedRows.Close()
 }

@@ -65,6 +65,16 @@ func TestOpenRowsOutlastTheSameQueryAndManyOthers(t *testing.T) {
 	require.LessOrEqual(t, all, MostKept)
 }
 
+func TestRowsTellTheirColumnsTypes(t *testing.T) {
+	found, err := open(t, Driver{}).QueryContext(t.Context(), `SELECT n FROM numbers`)
+	require.NoError(t, err)
+	defer found.Close()
+	columns, err := found.ColumnTypes()
+	require.NoError(t, err)
+	require.Equal(t, "INTEGER", columns[0].DatabaseTypeName())
+	require.NoError(t, found.Err())
+}
+
 func TestABriefStatementEndsIfItHasBegun(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
