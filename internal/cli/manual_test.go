@@ -28,13 +28,12 @@ func unknownIn(words []string) error {
 	cmd.InitDefaultVersionFlag()
 	for ; len(words) > 0 && cmd.HasSubCommands() && commandWord.MatchString(words[0]); words = words[1:] {
 		i := slices.IndexFunc(cmd.Commands(), func(c *cobra.Command) bool { return c.Name() == words[0] || c.HasAlias(words[0]) })
-		if i >= 0 {
-			cmd = cmd.Commands()[i]
-		} else if onlyGroups(cmd) {
+		if i < 0 && onlyGroups(cmd) {
 			return fmt.Errorf("%s has no command %s", cmd.CommandPath(), words[0])
-		} else {
+		} else if i < 0 {
 			break
 		}
+		cmd = cmd.Commands()[i]
 	}
 	cmd.InitDefaultHelpFlag() // which also adds the parents' flags
 	for _, word := range words {
